@@ -1,0 +1,2 @@
+soinn:
+  inputs: [discs+legal, threat_gain+threats]

@@ -1,0 +1,1 @@
+# The paper's game, which the defaults in config.yaml are written for.

@@ -1,0 +1,3 @@
+# Many small SOINNs over patches of the board, shared across its symmetries.
+q:
+  afterstates: true

@@ -1,0 +1,1 @@
+# The control: the planes straight into the compiled Q-network.

@@ -1,0 +1,2 @@
+p1: true
+p2: true

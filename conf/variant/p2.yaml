@@ -1,0 +1,2 @@
+p1: false
+p2: true

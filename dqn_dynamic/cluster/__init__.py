@@ -1,0 +1,1 @@
+"""Batch jobs on Slurm and on Ray clusters."""

@@ -1,0 +1,60 @@
+"""Bitboards: sets of squares in an int64, with a1 as bit 0 and h8 as the sign bit.
+
+They are signed because Numba turns `uint64 + 1` into a float, and retypes Python ints by value.
+The price is that `>>` would smear h8, so kernels call `shift_down` instead.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import int64
+from numba.extending import intrinsic
+
+from dqn_dynamic.compiled.jit import kernel
+
+
+def bitboard(unsigned: int) -> int:
+    return unsigned - (1 << 64) if unsigned >> 63 else unsigned
+
+
+def squares(board: int) -> list[int]:
+    return [square for square in range(64) if board >> square & 1]
+
+
+@intrinsic
+def shift_down(_: Any, board: Any, by: Any) -> Any:
+    return int64(int64, int64), lambda context, builder, signature, args: builder.lshr(*args)
+
+
+@intrinsic
+def wrapping_product(_: Any, left: Any, right: Any) -> Any:
+    return int64(int64, int64), lambda context, builder, signature, args: builder.mul(*args)
+
+
+@intrinsic
+def count(_: Any, board: Any) -> Any:
+    return int64(int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def first(_: Any, board: Any) -> Any:
+    """The lowest square, or 64 for an empty board."""
+    defined_at_zero = ir.IntType(1)(0)
+    return int64(int64), lambda c, builder, s, args: builder.cttz(args[0], defined_at_zero)
+
+
+@intrinsic
+def rest(_: Any, board: Any) -> Any:
+    """All but the lowest square."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(args[0], builder.sub(args[0], args[0].type(1)))
+
+    return int64(int64), emit
+
+
+@kernel
+def nth(board: int, n: int) -> int:
+    for _ in range(n):
+        board = rest(board)
+    return first(board)

@@ -1,0 +1,68 @@
+"""The kernel decorators, and methods on NamedTuples in compiled code."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+from unittest.mock import patch
+
+import numba
+from numba import types
+from numba.extending import overload, overload_method, register_jitable
+
+from dqn_dynamic.version import cache_root, fingerprint
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels never allocate, so they run without reference counting, which would otherwise cost more
+# than the arithmetic. No fastmath: sums keep their order, and so their bits, on every CPU.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_method_arities: dict[str, int] = {}
+
+
+def cache_folder() -> Path:
+    """Named by the sources, because Numba misses edits to a cached kernel's callees."""
+    checked = "-checked" if numba.config.BOUNDSCHECK else ""
+    return cache_root() / f"{fingerprint()}-{numba.__version__}{checked}"
+
+
+def kernel(function: F) -> F:
+    """Always runs compiled, whoever calls it. It may return an array only to another kernel."""
+    with patch.object(numba.config, "CACHE_DIR", str(cache_folder())):
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+
+    # Compiled callers get their own copy, which skips the slow-to-build Python entry point.
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return dispatcher(*args)
+
+    call.__dict__.update(dispatcher=dispatcher)
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda *args: function)
+    return cast(F, call)
+
+
+def either(function: F) -> F:
+    """Compiled when a kernel calls it, and plain Python when Python does."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def either_method(function: F) -> F:
+    """Like `either`, for a NamedTuple's method. Compiled code picks it by the tuple's class."""
+    name, arity = function.__name__, function.__code__.co_argcount
+    if _method_arities.get(name, arity) != arity:
+        raise TypeError(f"compiled methods named {name} must all take the same arguments")
+    if name not in _method_arities:
+        _method_arities[name] = arity
+
+        @overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)
+        @wraps(function)
+        def resolve(self: Any, *args: Any) -> Any:
+            return inspect.unwrap(getattr(self.instance_class, name))
+
+    return function
+
+
+def method(function: F) -> F:
+    """Like `kernel`, for a NamedTuple's method."""
+    return kernel(either_method(function))

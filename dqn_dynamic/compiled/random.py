@@ -1,0 +1,37 @@
+"""SplitMix64 streams. Their state is an array, so a checkpoint holds it like any other."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from dqn_dynamic.compiled.bits import count, nth
+from dqn_dynamic.compiled.jit import kernel
+
+
+class Purpose(IntEnum):
+    """Each use of randomness has its own stream, so that none disturbs another."""
+
+    WEIGHTS = 0
+    EXPLORATION = 1
+    EVALUATION = 2
+    FINAL_GAMES = 3
+    REPLAY = 4
+
+
+def stream(seed: int, purpose: Purpose) -> np.ndarray:
+    return np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
+
+
+@kernel
+def uniform(state: np.ndarray) -> float:
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = state[0]
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@kernel
+def pick(state: np.ndarray, board: int) -> int:
+    """One of the board's squares, each as likely as another."""
+    return nth(board, int(uniform(state) * count(board)))

@@ -1,0 +1,56 @@
+"""What the game loop needs from a game.
+
+Every board lies on one 8×8 grid, and a move is the square that the disc lands on:
+
+       a  b  c  d  e  f  g  h
+    1  0  1  2  3  4  5  6  7
+    2  8  9 10 11 12 13 14 15
+       ...
+    8 56 57 58 59 60 61 62 63
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+BLACK, WHITE = 0, 1
+COLOURS = ("black", "white")
+
+
+class Position(NamedTuple):
+    """Seen by the side to move, after any forced pass."""
+
+    own: int  # bitboard
+    other: int  # bitboard
+    legal: int  # bitboard, empty once the game is over
+    player: int  # BLACK or WHITE: whose discs `own` are
+
+
+class Game(Protocol):
+    """A NamedTuple. The first five methods are compiled."""
+
+    def start(self) -> Position: ...
+
+    def play(self, position: Position, move: int) -> Position: ...
+
+    def outcome(self, position: Position) -> int:
+        """+1, 0 or -1 for `position.player`, once the game is over."""
+
+    def fill_planes(self, position: Position, planes: np.ndarray) -> None:
+        """Write int64[n, 2]: the +1 and the -1 squares of the first n of the four planes."""
+
+    def heuristic(self, position: Position, move: int) -> float:
+        """How much the fixed opponent likes a move."""
+
+    def grid(self) -> list[list[int]]:
+        """The squares in use, as rows from the top of a drawing down."""
+
+    def symmetries(self) -> np.ndarray:
+        """int[n, 64]: where each square goes under each symmetry of the rules."""
+
+    def notation(self, move: int) -> str:
+        """The move as a transcript has it. All moves of a game are equally long."""
+
+
+def square_name(square: int) -> str:
+    return f"{'abcdefgh'[square % 8]}{square // 8 + 1}"

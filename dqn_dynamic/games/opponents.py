@@ -1,0 +1,39 @@
+"""The fixed players."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dqn_dynamic.compiled.bits import first, rest
+from dqn_dynamic.compiled.jit import method
+from dqn_dynamic.compiled.random import pick
+from dqn_dynamic.games.base import Game, Position
+
+
+class Player(Protocol):
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int: ...
+
+
+class Opponent(NamedTuple):
+    """Plays a move that the game's heuristic likes best, or any move; ties fall at random."""
+
+    uses_heuristic: bool
+
+    @method
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        favourites = position.legal
+        if self.uses_heuristic:
+            best, moves = -np.inf, position.legal
+            while moves:
+                move, moves = first(moves), rest(moves)
+                liking = game.heuristic(position, move)
+                if liking > best:
+                    best, favourites = liking, 0
+                if liking == best:
+                    favourites |= 1 << move
+        return pick(rng, favourites)
+
+
+RANDOM = Opponent(uses_heuristic=False)
+HEURISTIC = Opponent(uses_heuristic=True)
+OPPONENTS = {"random": RANDOM, "heuristic": HEURISTIC}

@@ -1,0 +1,74 @@
+"""Reversi as a `Game`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_dynamic.compiled.bits import count, first, rest
+from dqn_dynamic.compiled.jit import method
+from dqn_dynamic.games.base import BLACK, Position, square_name
+from dqn_dynamic.games.reversi.edges import edge_table
+from dqn_dynamic.games.reversi.rules import legal_moves, place
+from dqn_dynamic.games.reversi.stability import stable_discs, stable_gain
+
+# Lucas and Runarsson's weighted piece counter, in hundredths so that ties are exact.
+_QUADRANT = [[100, -25, 10, 5], [-25, -25, 1, 1], [10, 1, 5, 2], [5, 1, 2, 1]]
+_SQUARE_WEIGHTS = np.pad(_QUADRANT, (0, 4), mode="symmetric").ravel()
+
+_BLACK_START = 1 << 28 | 1 << 35  # e4, d5
+_WHITE_START = 1 << 27 | 1 << 36  # d4, e5
+
+
+class Reversi(NamedTuple):
+    edges: np.ndarray  # uint8[256, 256]
+
+    @method
+    def start(self) -> Position:
+        return Position(_BLACK_START, _WHITE_START, legal_moves(_BLACK_START, _WHITE_START), BLACK)
+
+    @method
+    def play(self, position: Position, move: int) -> Position:
+        own, other = place(position.own, position.other, move)
+        replies = legal_moves(other, own)
+        if replies:
+            return Position(other, own, replies, 1 - position.player)
+        return Position(own, other, legal_moves(own, other), position.player)
+
+    @method
+    def outcome(self, position: Position) -> int:
+        return np.sign(count(position.own) - count(position.other))
+
+    @method
+    def fill_planes(self, position: Position, planes: np.ndarray) -> None:
+        own, other, legal, _ = position
+        planes[0, 0], planes[0, 1] = own, other
+        if len(planes) > 1:
+            planes[1, 0], planes[1, 1] = legal, 0
+        if len(planes) > 2:
+            stable = stable_discs(self.edges, own, other)
+            planes[2, 0], planes[2, 1] = stable_gain(self.edges, own, other, legal, stable)
+            if len(planes) > 3:
+                planes[3, 0], planes[3, 1] = stable, stable_discs(self.edges, other, own)
+
+    @method
+    def heuristic(self, position: Position, move: int) -> float:
+        own, _ = place(position.own, position.other, move)
+        flipped, gain = own & position.other, _SQUARE_WEIGHTS[move]
+        while flipped:
+            gain += 2 * _SQUARE_WEIGHTS[first(flipped)]
+            flipped = rest(flipped)
+        return float(gain)
+
+    def grid(self) -> list[list[int]]:
+        return np.arange(64).reshape(8, 8).tolist()
+
+    def symmetries(self) -> np.ndarray:
+        board = np.array(self.grid())
+        return np.array([np.rot90(side, n).ravel() for side in (board, board.T) for n in range(4)])
+
+    def notation(self, move: int) -> str:
+        return square_name(move)
+
+
+def reversi() -> Reversi:
+    return Reversi(edge_table())

@@ -1,0 +1,154 @@
+"""The compiled Q-network: features, one leaky-ReLU layer, and online SGD on eq. (1)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_dynamic.compiled.bits import first, rest
+from dqn_dynamic.compiled.jit import method
+from dqn_dynamic.compiled.random import Purpose
+from dqn_dynamic.compiled.vectors import add_outer, blend, dot, floats, padded, sum_rows
+from dqn_dynamic.config.schema import Config
+from dqn_dynamic.learners.base import Arrays, arrays_in, output_count, overwrite
+from dqn_dynamic.learners.features.base import Features
+
+
+class QNetwork(NamedTuple):
+    features: Features
+    planes: np.ndarray  # int64[planes, 2]
+    q: np.ndarray  # float32[64]
+    census: np.ndarray  # the features' own
+    w1: np.ndarray  # float32[features, width]; columns past `hidden` stay zero
+    b1: np.ndarray  # float32[width]
+    w2: np.ndarray  # float32[outputs, width]
+    b2: np.ndarray  # float32[outputs]
+    seen_sums: np.ndarray  # float32[width], the hidden layer's input for `features.seen`
+    kept_sums: np.ndarray  # float32[width], the same for `features.kept`
+    seen_is_stale: np.ndarray  # bool[1]
+    activations: np.ndarray  # float32[width]
+    delta: np.ndarray  # float32[width]
+    learning_rate: np.ndarray  # float64[1]
+    hidden: int
+    leak: float
+    alpha: float
+    td_clip: float
+
+    @method
+    def begin_episode(self, episode: int, learning_rate: float) -> None:
+        self.learning_rate[0] = learning_rate
+        self.features.enter_episode(episode)
+
+    @method
+    def activate(self, sums: np.ndarray) -> None:
+        leak = np.float32(self.leak)
+        for unit in range(len(sums)):
+            self.activations[unit] = sums[unit] if sums[unit] > 0 else leak * sums[unit]
+
+    @method
+    def evaluate(self, outputs: int) -> None:
+        self.features.encode(self.planes)
+        sum_rows(self.seen_sums, self.b1, self.w1, self.features.seen)
+        self.seen_is_stale[0] = False
+        self.activate(self.seen_sums)
+        while outputs:
+            output, outputs = first(outputs), rest(outputs)
+            self.q[output] = dot(self.w2[output], self.activations) + self.b2[output]
+
+    @method
+    def keep(self) -> None:
+        unsettled = self.features.adapt(self.planes)
+        if unsettled:
+            self.features.settle(self.w1, self.b1, self.learning_rate[0])
+        if unsettled or self.seen_is_stale[0]:
+            sum_rows(self.kept_sums, self.b1, self.w1, self.features.kept)
+        else:
+            for unit in range(len(self.kept_sums)):
+                self.kept_sums[unit] = self.seen_sums[unit]
+
+    @method
+    def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
+        self.activate(self.kept_sums)
+        row = self.w2[output]
+        error = reward + discount * best_next - (dot(row, self.activations) + self.b2[output])
+        clipped = min(max(error, -self.td_clip), self.td_clip)
+        step = np.float32(self.learning_rate[0] * self.alpha * clipped)
+        leaky_step = step * np.float32(self.leak)
+        for unit in range(len(row)):
+            self.delta[unit] = row[unit] * (step if self.kept_sums[unit] > 0 else leaky_step)
+        blend(row, 1.0, self.activations, np.float64(step))
+        self.b2[output] += step
+        direction, bias_input = self.features.direction()
+        add_outer(self.w1, direction, self.delta)
+        blend(self.b1, 1.0, self.delta, bias_input)
+
+        # The step has rank one, so the next position's sums can follow it without a second pass.
+        overlap = self.features.overlap()
+        self.seen_is_stale[0] = np.isnan(overlap)
+        blend(self.seen_sums, 1.0, self.delta, overlap + bias_input)
+        return error
+
+    def layers(self) -> Arrays:
+        """Views in torch's layout."""
+        return {
+            "layers.0.weight": self.w1[:, : self.hidden].T,
+            "layers.0.bias": self.b1[: self.hidden],
+            "layers.1.weight": self.w2[:, : self.hidden],
+            "layers.1.bias": self.b2,
+        }
+
+    def state(self) -> Arrays:
+        return arrays_in(self)
+
+    def restore(self, state: Arrays) -> None:
+        overwrite(self.state(), state)
+
+    def model(self) -> Arrays:
+        return self.features.model() | self.layers()
+
+    def load(self, model: Arrays) -> None:
+        self.features.load(model)
+        overwrite(self.layers(), model)
+
+
+def initial_layers(config: Config, sizes: list[int], grows: bool) -> Arrays:
+    """Fully connected layers, uniform within 1/sqrt(inputs). New SOINN nodes start at zero."""
+    rng = np.random.default_rng([config.seed, Purpose.WEIGHTS])
+    layers = {}
+    for index, (inputs, outputs) in enumerate(zip(sizes, sizes[1:], strict=False)):
+        bound = inputs**-0.5
+        layers[f"layers.{index}.weight"] = rng.uniform(-bound, bound, (outputs, inputs))
+        layers[f"layers.{index}.bias"] = np.zeros(outputs)
+    if grows:
+        layers["layers.0.weight"][...] = 0
+        # Without this all hidden units would start on the flat side of their ReLU.
+        layers["layers.0.bias"] = rng.uniform(-0.1, 0.1, sizes[1])
+    return {name: array.astype(np.float32) for name, array in layers.items()}
+
+
+def q_network(config: Config, features: Features) -> QNetwork:
+    planes, inputs = features.shape()
+    hidden, outputs = config.network.hidden, output_count(config)
+    width = padded(hidden)
+    network = QNetwork(
+        features=features,
+        planes=np.zeros((planes, 2), np.int64),
+        q=floats(64),
+        census=features.census(),
+        w1=floats(inputs, width),
+        b1=floats(width),
+        w2=floats(outputs, width),
+        b2=floats(outputs),
+        seen_sums=floats(width),
+        kept_sums=floats(width),
+        seen_is_stale=np.zeros(1, bool),
+        activations=floats(width),
+        delta=floats(width),
+        learning_rate=np.zeros(1),
+        hidden=hidden,
+        leak=config.network.leak,
+        alpha=config.q.alpha,
+        td_clip=config.q.td_clip,
+    )
+    grows = "alive" in features.model()
+    overwrite(network.layers(), initial_layers(config, [inputs, hidden, outputs], grows))
+    return network

@@ -1,0 +1,110 @@
+"""The nodes' vectors, and their distances to an input.
+
+Inputs are mostly zeros, so distances come from |w|² + |x|² - 2 w·x, where w·x reads only the rows
+of a transposed copy that x touches. That copy is stored divided by a per-node scale: shrinking w
+then changes one number, and adding x only the touched rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_dynamic.compiled.jit import either_method, method
+from dqn_dynamic.compiled.simd import LANES
+from dqn_dynamic.compiled.vectors import (
+    Sparse,
+    blend,
+    dot,
+    floats,
+    padded,
+    sparse,
+    squared_distance,
+    sum_rows,
+)
+
+_MOVES_BETWEEN_COPIES = 64  # bounds the rounding error that the transposed copy gathers
+_ROW_SKEW = 16  # rows a power of two apart would compete for the same cache sets
+
+
+class Input(NamedTuple):
+    """A vector of -1, 0 and +1, in both forms."""
+
+    entries: Sparse
+    dense: np.ndarray  # float32[width]
+
+    @method
+    def clear(self) -> None:
+        self.entries.length[0] = 0
+        for index in range(len(self.dense)):
+            self.dense[index] = 0
+
+    @method
+    def put(self, index: int, sign: float) -> None:
+        self.entries.push(index, sign)
+        self.dense[index] = sign
+
+
+def empty_input(dimensions: int) -> Input:
+    return Input(sparse(dimensions), floats(padded(dimensions)))
+
+
+class Prototypes(NamedTuple):
+    vectors: np.ndarray  # float32[slots, width]
+    norms: np.ndarray  # float32[slots], |w|², or infinity in an empty slot
+    transposed: np.ndarray  # float32[dimensions, slots + skew]
+    scale: np.ndarray  # float32[slots]
+    moves: np.ndarray  # int32[slots], since the last exact copy
+    zeros: np.ndarray  # float32[slots]
+
+    @either_method
+    def at(self, k: int) -> "Prototypes":
+        vectors, norms, transposed, scale, moves, zeros = self
+        return Prototypes(vectors[k], norms[k], transposed[k], scale[k], moves[k], zeros[k])
+
+    @method
+    def place(self, slot: int, vector: np.ndarray) -> None:
+        for index in range(len(self.transposed)):
+            self.vectors[slot, index] = self.transposed[index, slot] = vector[index]
+        self.norms[slot], self.scale[slot], self.moves[slot] = dot(vector, vector), 1, 0
+
+    @method
+    def pull(self, slot: int, x: Input, rate: float) -> None:
+        """w += rate * (x - w)"""
+        vector = self.vectors[slot]
+        blend(vector, 1 - rate, x.dense, rate)
+        self.moves[slot] += 1
+        if self.moves[slot] == _MOVES_BETWEEN_COPIES:
+            self.place(slot, vector)
+            return
+        self.norms[slot] = dot(vector, vector)
+        self.scale[slot] *= np.float32(1 - rate)
+        step = np.float32(rate) / self.scale[slot]
+        for entry in range(x.entries.length[0]):
+            row = np.uint32(x.entries.indices[entry])
+            self.transposed[row, slot] += step * x.entries.values[entry]
+
+    @method
+    def distances_to(self, x: Input, out: np.ndarray) -> None:
+        """Squared distances to the first len(out) slots, good to about 1e-5."""
+        sum_rows(out, self.zeros, self.transposed, x.entries)
+        x_norm, two = np.float32(x.entries.length[0]), np.float32(2)
+        for slot in range(len(out)):
+            out[slot] = self.norms[slot] + x_norm - two * self.scale[slot] * out[slot]
+
+    @method
+    def between(self, slot: int, other: int) -> float:
+        return squared_distance(self.vectors[slot], self.vectors[other])
+
+
+def no_prototypes(count: int, slots: int, dimensions: int) -> Prototypes:
+    assert slots % LANES == 0
+    norms = floats(count, slots)
+    norms[...] = np.inf
+    return Prototypes(
+        vectors=floats(count, slots, padded(dimensions)),
+        norms=norms,
+        transposed=floats(count, dimensions, slots + _ROW_SKEW),
+        scale=floats(count, slots),
+        moves=np.zeros((count, slots), np.int32),
+        zeros=floats(count, slots),
+    )

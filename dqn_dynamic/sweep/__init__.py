@@ -1,0 +1,1 @@
+"""Many trials: stored on disk, run by Ray, mirrored to MLflow."""

@@ -1,0 +1,1 @@
+"""One trial: the game loop, evaluation, and the state that a checkpoint holds."""

@@ -1,0 +1,128 @@
+"""The game loop. It runs compiled for a compiled learner, and as plain Python for any other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dqn_dynamic.compiled.jit import either
+from dqn_dynamic.compiled.random import pick, uniform
+from dqn_dynamic.config.schema import Config
+from dqn_dynamic.games.base import BLACK, Game, Position
+from dqn_dynamic.games.opponents import Opponent
+from dqn_dynamic.training.matches import play_match
+from dqn_dynamic.training.policy import POSITION_VALUE, Greedy, perspective
+
+_MOST_MOVES = 64  # every move fills a square
+
+
+class Rules(NamedTuple):
+    learning_rate: float
+    rate_drop: float  # for each episode
+    gamma: float
+    epsilon: float
+    trace: float
+
+
+class Trajectory(NamedTuple):
+    """One game, for learners that wait for its end."""
+
+    positions: np.ndarray  # int64[moves, 4]
+    moves: np.ndarray  # int64[moves]
+    best_values: np.ndarray  # float64[moves]
+    explored: np.ndarray  # bool[moves]
+
+
+class Curves(NamedTuple):
+    won: np.ndarray  # uint8[episodes], the evaluation game
+    td_error: np.ndarray  # float32[episodes], the mean size
+    census: np.ndarray  # int32[episodes, 3 + SOINNs]
+
+
+class Streams(NamedTuple):
+    exploration: np.ndarray
+    evaluation: np.ndarray
+
+
+def rules_for(config: Config) -> Rules:
+    q = config.q
+    drop = q.learning_rate * (1 - q.final_rate_share) / config.episodes
+    return Rules(q.learning_rate, drop, q.gamma, q.epsilon, config.effective().get("q.trace", 0.0))
+
+
+def empty_trajectory() -> Trajectory:
+    n = _MOST_MOVES
+    return Trajectory(np.zeros((n, 4), np.int64), np.zeros(n, np.int64), np.zeros(n), np.zeros(n, bool))
+
+
+@either
+def _learn_from_returns(
+    game: Game, policy: Greedy, rules: Rules, path: Trajectory, length: int, end: Position
+) -> float:
+    """Walk back through a finished game with Watkins's λ-return, which stops at a random move."""
+    learner, errors = policy.learner, 0.0
+    after, value = end, float(game.outcome(end))
+    for step in range(length - 1, -1, -1):
+        own, other, legal, player = path.positions[step]
+        position = Position(own, other, legal, player)
+        move_return = perspective(position, after) * (rules.gamma if after.legal else 1.0) * value
+        trace = 0.0 if path.explored[step] else rules.trace
+        value = trace * move_return + (1 - trace) * path.best_values[step]
+        output = POSITION_VALUE if policy.afterstates else int(path.moves[step])
+        game.fill_planes(position, learner.planes)
+        learner.evaluate(0)
+        learner.keep()
+        errors += abs(learner.learn(output, value if policy.afterstates else move_return, 0.0, 0.0))
+        after = position
+    return errors
+
+
+@either
+def _self_play(
+    game: Game, policy: Greedy, rules: Rules, path: Trajectory, rng: np.ndarray
+) -> tuple[int, float]:
+    """Play and learn one game. Returns its winner (black after a draw) and its mean TD error."""
+    learner, online = policy.learner, rules.trace == 0 and not policy.afterstates
+    position = previous = game.start()
+    length, move, errors = 0, 0, 0.0
+    while position.legal:
+        best_move = policy.choose(game, position, rng)
+        best_value = float(policy.values[best_move])
+        if online:
+            if length:
+                discount = perspective(previous, position) * rules.gamma
+                errors += abs(learner.learn(move, 0.0, discount, best_value))
+            learner.keep()
+        move = pick(rng, position.legal) if uniform(rng) < rules.epsilon else best_move
+        for field in range(4):
+            path.positions[length, field] = position[field]
+        path.moves[length], path.best_values[length] = move, best_value
+        path.explored[length] = move != best_move
+        previous, position, length = position, game.play(position, move), length + 1
+
+    outcome = game.outcome(position)
+    if online:
+        errors += abs(learner.learn(move, perspective(previous, position) * outcome, 0.0, 0.0))
+    else:
+        errors = _learn_from_returns(game, policy, rules, path, length, position)
+    winner = BLACK if outcome == 0 else position.player if outcome > 0 else 1 - position.player
+    return winner, errors / length
+
+
+def train_episodes(
+    game: Game,
+    policy: Greedy,
+    rules: Rules,
+    path: Trajectory,
+    streams: Streams,
+    curves: Curves,
+    start: int,
+    stop: int,
+) -> None:
+    """After each self-play game, the side that won plays one game against a random mover."""
+    for episode in range(start, stop):
+        policy.learner.begin_episode(episode, rules.learning_rate - episode * rules.rate_drop)
+        winner, curves.td_error[episode] = _self_play(game, policy, rules, path, streams.exploration)
+        result = play_match(game, policy, Opponent(False), winner, 0.0, streams.evaluation)
+        curves.won[episode] = result > 0
+        for column, count in enumerate(policy.learner.census):
+            curves.census[episode, column] = count
