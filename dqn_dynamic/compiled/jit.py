@@ -11,6 +11,7 @@ import numba
 from numba import types
 from numba.extending import overload, overload_method, register_jitable
 
+from dqn_dynamic.compiled.pipeline import CalleeCompiler, EntryCompiler
 from dqn_dynamic.version import cache_root, fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,6 +19,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels never allocate, so they run without reference counting, which would otherwise cost more
 # than the arithmetic. No fastmath: sums keep their order, and so their bits, on every CPU.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_CALLEE = {**_OPTIONS, "pipeline_class": CalleeCompiler}
+# Inlining dissolves the NamedTuples, which would otherwise be copied at every call.
+_INLINED = {**_CALLEE, "forceinline": True}
 _method_arities: dict[str, int] = {}
 
 
@@ -30,7 +34,7 @@ def cache_folder() -> Path:
 def kernel(function: F) -> F:
     """Always runs compiled, whoever calls it. It may return an array only to another kernel."""
     with patch.object(numba.config, "CACHE_DIR", str(cache_folder())):
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(cache=True, pipeline_class=EntryCompiler, **_OPTIONS)(function)
 
     # Compiled callers get their own copy, which skips the slow-to-build Python entry point.
     @wraps(function)
@@ -38,13 +42,13 @@ def kernel(function: F) -> F:
         return dispatcher(*args)
 
     call.__dict__.update(dispatcher=dispatcher)
-    overload(call, jit_options=_OPTIONS, strict=False)(lambda *args: function)
+    overload(call, jit_options=_CALLEE, strict=False)(lambda *args: function)
     return cast(F, call)
 
 
 def either(function: F) -> F:
     """Compiled when a kernel calls it, and plain Python when Python does."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(**_INLINED)(function))
 
 
 def either_method(function: F) -> F:
@@ -55,7 +59,7 @@ def either_method(function: F) -> F:
     if name not in _method_arities:
         _method_arities[name] = arity
 
-        @overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)
+        @overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)
         @wraps(function)
         def resolve(self: Any, *args: Any) -> Any:
             return inspect.unwrap(getattr(self.instance_class, name))

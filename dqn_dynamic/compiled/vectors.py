@@ -3,12 +3,12 @@
 Every float32 vector and matrix row here is zero-padded to a whole number of blocks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dqn_dynamic.compiled import simd
-from dqn_dynamic.compiled.bits import first
+from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import kernel, method
 from dqn_dynamic.compiled.simd import LANES, load, multiply_add, splat, store
 
@@ -55,6 +55,11 @@ def sparse(capacity: int) -> Sparse:
 
 
 @kernel
+def _nonzero(block: Any) -> int:
+    return ~simd.equal_lanes(block, splat(0))
+
+
+@kernel
 def sum_rows(out: np.ndarray, start: np.ndarray, matrix: np.ndarray, x: Sparse) -> None:
     """out = start + x @ matrix, over as many columns as `out` has."""
     for column in range(0, len(out), LANES):
@@ -71,10 +76,41 @@ def add_outer(matrix: np.ndarray, x: Sparse, row: np.ndarray) -> None:
     """matrix += outer(x, row)"""
     for column in range(0, len(row), LANES):
         block = load(row, column)
+        if not _nonzero(block):
+            continue
         for entry in range(x.length[0]):
             if x.values[entry] != 0:
                 at = x.indices[entry] * matrix.shape[1] + column
                 store(matrix, at, multiply_add(splat(x.values[entry]), block, load(matrix, at)))
+
+
+@kernel
+def add_outer_and_sum_rows(
+    out: np.ndarray,
+    start: np.ndarray,
+    matrix: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    row: np.ndarray,
+) -> None:
+    """matrix += outer(y, row), then out = start + x @ matrix, in one pass."""
+    for column in range(0, len(out), LANES):
+        total, block = load(start, column), load(row, column)
+        for base in range(0, len(x), LANES):
+            touched = _nonzero(load(x, base)) | _nonzero(load(y, base))
+            while touched:
+                index, touched = np.uint32(base + first(touched)), rest(touched)
+                at = index * matrix.shape[1] + column
+                updated = multiply_add(splat(y[index]), block, load(matrix, at))
+                store(matrix, at, updated)
+                total = multiply_add(splat(x[index]), updated, total)
+        store(out, column, total)
+
+
+@kernel
+def copy(destination: np.ndarray, source: np.ndarray) -> None:
+    for at in range(0, len(source), LANES):
+        store(destination, at, load(source, at))
 
 
 @kernel

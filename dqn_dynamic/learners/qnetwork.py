@@ -7,10 +7,11 @@ import numpy as np
 from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import method
 from dqn_dynamic.compiled.random import Purpose
-from dqn_dynamic.compiled.vectors import add_outer, blend, dot, floats, padded, sum_rows
+from dqn_dynamic.compiled.vectors import blend, copy, dot, floats, padded
 from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import Arrays, arrays_in, output_count, overwrite
 from dqn_dynamic.learners.features.base import Features
+from dqn_dynamic.learners.first_layer import FirstLayer, first_layer
 
 
 class QNetwork(NamedTuple):
@@ -18,15 +19,13 @@ class QNetwork(NamedTuple):
     planes: np.ndarray  # int64[planes, 2]
     q: np.ndarray  # float32[64]
     census: np.ndarray  # the features' own
-    w1: np.ndarray  # float32[features, width]; columns past `hidden` stay zero
-    b1: np.ndarray  # float32[width]
+    layer1: FirstLayer
     w2: np.ndarray  # float32[outputs, width]
     b2: np.ndarray  # float32[outputs]
     seen_sums: np.ndarray  # float32[width], the hidden layer's input for `features.seen`
     kept_sums: np.ndarray  # float32[width], the same for `features.kept`
     seen_is_stale: np.ndarray  # bool[1]
     activations: np.ndarray  # float32[width]
-    delta: np.ndarray  # float32[width]
     learning_rate: np.ndarray  # float64[1]
     hidden: int
     leak: float
@@ -47,7 +46,7 @@ class QNetwork(NamedTuple):
     @method
     def evaluate(self, outputs: int) -> None:
         self.features.encode(self.planes)
-        sum_rows(self.seen_sums, self.b1, self.w1, self.features.seen)
+        self.layer1.forward(self.features.seen, self.seen_sums)
         self.seen_is_stale[0] = False
         self.activate(self.seen_sums)
         while outputs:
@@ -58,40 +57,41 @@ class QNetwork(NamedTuple):
     def keep(self) -> None:
         unsettled = self.features.adapt(self.planes)
         if unsettled:
-            self.features.settle(self.w1, self.b1, self.learning_rate[0])
+            self.layer1.catch_up()
+            self.features.settle(self.layer1.weights, self.layer1.bias, self.learning_rate[0])
         if unsettled or self.seen_is_stale[0]:
-            sum_rows(self.kept_sums, self.b1, self.w1, self.features.kept)
+            self.layer1.forward(self.features.kept, self.kept_sums)
         else:
-            for unit in range(len(self.kept_sums)):
-                self.kept_sums[unit] = self.seen_sums[unit]
+            copy(self.kept_sums, self.seen_sums)
 
     @method
     def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
         self.activate(self.kept_sums)
-        row = self.w2[output]
+        self.layer1.catch_up()
+        row, delta = self.w2[output], self.layer1.delta
         error = reward + discount * best_next - (dot(row, self.activations) + self.b2[output])
         clipped = min(max(error, -self.td_clip), self.td_clip)
         step = np.float32(self.learning_rate[0] * self.alpha * clipped)
         leaky_step = step * np.float32(self.leak)
         for unit in range(len(row)):
-            self.delta[unit] = row[unit] * (step if self.kept_sums[unit] > 0 else leaky_step)
+            delta[unit] = row[unit] * (step if self.kept_sums[unit] > 0 else leaky_step)
         blend(row, 1.0, self.activations, np.float64(step))
         self.b2[output] += step
         direction, bias_input = self.features.direction()
-        add_outer(self.w1, direction, self.delta)
-        blend(self.b1, 1.0, self.delta, bias_input)
-
-        # The step has rank one, so the next position's sums can follow it without a second pass.
-        overlap = self.features.overlap()
-        self.seen_is_stale[0] = np.isnan(overlap)
-        blend(self.seen_sums, 1.0, self.delta, overlap + bias_input)
+        self.layer1.descend(direction, bias_input)
+        self.seen_is_stale[0] = not self.layer1.dense
+        if self.layer1.dense:
+            # The step has rank one, so the next position's sums can follow it without a pass.
+            overlap = dot(direction.values, self.features.seen.values)
+            blend(self.seen_sums, 1.0, delta, overlap + bias_input)
         return error
 
     def layers(self) -> Arrays:
         """Views in torch's layout."""
+        self.layer1.catch_up()
         return {
-            "layers.0.weight": self.w1[:, : self.hidden].T,
-            "layers.0.bias": self.b1[: self.hidden],
+            "layers.0.weight": self.layer1.weights[:, : self.hidden].T,
+            "layers.0.bias": self.layer1.bias[: self.hidden],
             "layers.1.weight": self.w2[:, : self.hidden],
             "layers.1.bias": self.b2,
         }
@@ -126,7 +126,7 @@ def initial_layers(config: Config, sizes: list[int], grows: bool) -> Arrays:
 
 
 def q_network(config: Config, features: Features) -> QNetwork:
-    planes, inputs = features.shape()
+    planes, inputs, dense = features.shape()
     hidden, outputs = config.network.hidden, output_count(config)
     width = padded(hidden)
     network = QNetwork(
@@ -134,15 +134,13 @@ def q_network(config: Config, features: Features) -> QNetwork:
         planes=np.zeros((planes, 2), np.int64),
         q=floats(64),
         census=features.census(),
-        w1=floats(inputs, width),
-        b1=floats(width),
+        layer1=first_layer(inputs, hidden, dense),
         w2=floats(outputs, width),
         b2=floats(outputs),
         seen_sums=floats(width),
         kept_sums=floats(width),
         seen_is_stale=np.zeros(1, bool),
         activations=floats(width),
-        delta=floats(width),
         learning_rate=np.zeros(1),
         hidden=hidden,
         leak=config.network.leak,

@@ -62,14 +62,17 @@ def _gaining_moves(
     table: np.ndarray, own: int, other: int, moves: int, stable: int, one_is_enough: bool
 ) -> int:
     """Those of `moves` after which `own` has more stable discs than `stable`."""
-    # If filling every inner move at once anchors nothing new, no single one of them does.
-    if not _anchored(stable, _full_lines(own | other | moves & ~EDGES)) & ~stable:
+    # If filling every move at once anchors nothing new, no single one of them does.
+    hopeful = _anchored(stable, _full_lines(own | other | moves)) & ~stable
+    if not hopeful:
         moves &= EDGES
     gaining = 0
     while moves and not (gaining and one_is_enough):
         move, moves = first(moves), rest(moves)
         mine, theirs = place(own, other, move)
-        inner = mine & _anchored(stable, _full_lines(mine | theirs))
+        inner = mine & hopeful
+        if inner:
+            inner &= _anchored(stable, _full_lines(mine | theirs))
         if (inner | stable_on_edges(table, mine, theirs)) & ~stable:
             gaining |= 1 << move
     return gaining

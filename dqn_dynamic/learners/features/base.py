@@ -1,11 +1,17 @@
 """What a Q-network needs from its features."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dqn_dynamic.compiled.vectors import Sparse
 from dqn_dynamic.learners.base import Arrays
+
+
+class Shape(NamedTuple):
+    planes: int  # how many are read
+    features: int
+    dense: bool  # whether `seen` and `kept` always list every feature, in order
 
 
 class Features(Protocol):
@@ -32,13 +38,9 @@ class Features(Protocol):
     def direction(self) -> tuple[Sparse, float]:
         """What stands in for `kept`, and for the bias's constant 1, in the first layer's step."""
 
-    def overlap(self) -> float:
-        """The dot product of `direction` and `seen`; NaN where a forward pass is cheaper."""
-
     def census(self) -> np.ndarray: ...
 
-    def shape(self) -> tuple[int, int]:
-        """How many planes are read, and how many features there are."""
+    def shape(self) -> Shape: ...
 
     def model(self) -> Arrays: ...
 

@@ -13,6 +13,7 @@ from dqn_dynamic.compiled.vectors import Sparse, floats, padded, sparse, sum_row
 from dqn_dynamic.config.inputs import patch_squares
 from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import NODES, Arrays
+from dqn_dynamic.learners.features.base import Shape
 from dqn_dynamic.learners.deletion import Deletion, deletion_rules
 from dqn_dynamic.learners.features.raw import list_inputs
 from dqn_dynamic.learners.soinn.graph import DOOMED, INPUTS_SEEN, NONE, SIZE, Soinn, empty_soinns
@@ -95,15 +96,11 @@ class Patches(NamedTuple):
     def direction(self) -> tuple[Sparse, float]:
         return self.kept, 1.0
 
-    @method
-    def overlap(self) -> float:
-        return np.nan
-
     def census(self) -> np.ndarray:
         return self.deletion.census
 
-    def shape(self) -> tuple[int, int]:
-        return 1, self.soinns.alive.size
+    def shape(self) -> Shape:
+        return Shape(1, self.soinns.alive.size, dense=False)
 
     def model(self) -> Arrays:
         return self.soinns.model() | {"squares": self.squares}

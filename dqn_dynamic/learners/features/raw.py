@@ -8,6 +8,7 @@ from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import either_method, kernel, method
 from dqn_dynamic.compiled.vectors import Sparse, sparse
 from dqn_dynamic.learners.base import NODES, Arrays
+from dqn_dynamic.learners.features.base import Shape
 
 
 @kernel
@@ -48,15 +49,11 @@ class RawFeatures(NamedTuple):
     def direction(self) -> tuple[Sparse, float]:
         return self.kept, 1.0
 
-    @method
-    def overlap(self) -> float:
-        return np.nan
-
     def census(self) -> np.ndarray:
         return self.no_nodes
 
-    def shape(self) -> tuple[int, int]:
-        return len(self.seen.values) // 64, len(self.seen.values)
+    def shape(self) -> Shape:
+        return Shape(len(self.seen.values) // 64, len(self.seen.values), dense=False)
 
     def model(self) -> Arrays:
         return {}

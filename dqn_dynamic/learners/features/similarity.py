@@ -6,10 +6,11 @@ import numpy as np
 
 from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import either_method, kernel, method
-from dqn_dynamic.compiled.vectors import Sparse, dot, sparse
+from dqn_dynamic.compiled.vectors import Sparse, copy, dot, sparse
 from dqn_dynamic.config.inputs import partition
 from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import NODES, Arrays
+from dqn_dynamic.learners.features.base import Shape
 from dqn_dynamic.learners.deletion import Deletion, deletion_rules
 from dqn_dynamic.learners.features.centring import Centring, centring
 from dqn_dynamic.learners.features.penalties import Penalties
@@ -73,10 +74,8 @@ class Similarities(NamedTuple):
         unsettled = False
         for k in range(len(self.owned)):
             soinn, span = self.soinns.at(k), self.span(k)
-            seen, kept = self.seen.values[span], self.kept.values[span]
-            for slot in range(len(seen)):
-                kept[slot] = seen[slot]
-            self.centring.centre(k, soinn.counts[SIZE], kept, self.step.values[span])
+            copy(self.kept.values[span], self.seen.values[span])
+            self.centring.centre(k, soinn.counts[SIZE], self.kept.values[span], self.step.values[span])
             self.read(k, planes)
             newborn = soinn.absorb(self.x)
             if newborn != NONE:
@@ -106,15 +105,11 @@ class Similarities(NamedTuple):
             bias_input -= dot(self.step.values[self.span(k)], self.centring.means[k])
         return self.step, bias_input
 
-    @method
-    def overlap(self) -> float:
-        return dot(self.step.values, self.seen.values)
-
     def census(self) -> np.ndarray:
         return self.deletion.census
 
-    def shape(self) -> tuple[int, int]:
-        return self.owned.shape[1], self.soinns.alive.size
+    def shape(self) -> Shape:
+        return Shape(self.owned.shape[1], self.soinns.alive.size, dense=True)
 
     def model(self) -> Arrays:
         return self.soinns.model()

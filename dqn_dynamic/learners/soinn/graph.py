@@ -114,6 +114,7 @@ class Soinn(NamedTuple):
                 if edges.degree[neighbour] == 0:
                     self.doom(neighbour)
             link = following
+        self.prototypes.finish_pulls(x, self.counts[EXTENT])
 
     @method
     def cleanup_is_due(self) -> bool:

@@ -13,6 +13,7 @@ from dqn_dynamic.compiled.jit import either_method, method
 from dqn_dynamic.compiled.simd import LANES
 from dqn_dynamic.compiled.vectors import (
     Sparse,
+    add_outer,
     blend,
     dot,
     floats,
@@ -54,12 +55,12 @@ class Prototypes(NamedTuple):
     transposed: np.ndarray  # float32[dimensions, slots + skew]
     scale: np.ndarray  # float32[slots]
     moves: np.ndarray  # int32[slots], since the last exact copy
-    zeros: np.ndarray  # float32[slots]
+    steps: np.ndarray  # float32[slots], how much of x the copy is yet to gain; else zeros
 
     @either_method
     def at(self, k: int) -> "Prototypes":
-        vectors, norms, transposed, scale, moves, zeros = self
-        return Prototypes(vectors[k], norms[k], transposed[k], scale[k], moves[k], zeros[k])
+        vectors, norms, transposed, scale, moves, steps = self
+        return Prototypes(vectors[k], norms[k], transposed[k], scale[k], moves[k], steps[k])
 
     @method
     def place(self, slot: int, vector: np.ndarray) -> None:
@@ -69,7 +70,7 @@ class Prototypes(NamedTuple):
 
     @method
     def pull(self, slot: int, x: Input, rate: float) -> None:
-        """w += rate * (x - w)"""
+        """w += rate * (x - w), once `finish_pulls` has followed."""
         vector = self.vectors[slot]
         blend(vector, 1 - rate, x.dense, rate)
         self.moves[slot] += 1
@@ -78,15 +79,19 @@ class Prototypes(NamedTuple):
             return
         self.norms[slot] = dot(vector, vector)
         self.scale[slot] *= np.float32(1 - rate)
-        step = np.float32(rate) / self.scale[slot]
-        for entry in range(x.entries.length[0]):
-            row = np.uint32(x.entries.indices[entry])
-            self.transposed[row, slot] += step * x.entries.values[entry]
+        self.steps[slot] = np.float32(rate) / self.scale[slot]
+
+    @method
+    def finish_pulls(self, x: Input, extent: int) -> None:
+        steps = self.steps[:extent]
+        add_outer(self.transposed, x.entries, steps)
+        for slot in range(extent):
+            steps[slot] = 0
 
     @method
     def distances_to(self, x: Input, out: np.ndarray) -> None:
         """Squared distances to the first len(out) slots, good to about 1e-5."""
-        sum_rows(out, self.zeros, self.transposed, x.entries)
+        sum_rows(out, self.steps, self.transposed, x.entries)
         x_norm, two = np.float32(x.entries.length[0]), np.float32(2)
         for slot in range(len(out)):
             out[slot] = self.norms[slot] + x_norm - two * self.scale[slot] * out[slot]
@@ -106,5 +111,5 @@ def no_prototypes(count: int, slots: int, dimensions: int) -> Prototypes:
         transposed=floats(count, dimensions, slots + _ROW_SKEW),
         scale=floats(count, slots),
         moves=np.zeros((count, slots), np.int32),
-        zeros=floats(count, slots),
+        steps=floats(count, slots),
     )
