@@ -1,15 +1,24 @@
 """The errors that users are meant to read."""
 
 import difflib
+import re
 from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+_PASSWORDS = (re.compile(r"(://[^\s:/]*:)(\S+)(?=@)"), re.compile(r"([?&]password=)([^\s&]+)"))
 
 
 class Error(Exception):
     """Something went wrong that one message explains; no traceback is needed."""
 
+    prefix = "error: "
+    exit_code = 1
+
 
 class BadInput(Error):
     """The request was refused before any work started."""
+
+    exit_code = 2
 
 
 class Damaged(Error):
@@ -26,3 +35,17 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     endings = [choice for choice in known if choice.endswith(f".{word}")]
     nearest = endings or difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."
+
+
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+
+
+def redact(text: str, uri: str = "") -> str:
+    """Hide the passwords of URIs in `text`, and that of `uri` wherever it appears."""
+    for password in (found[2] for pattern in _PASSWORDS for found in pattern.finditer(uri)):
+        for spelling in (password, unquote(password), quote(password, safe="")):
+            text = text.replace(spelling, "***")
+    for pattern in _PASSWORDS:
+        text = pattern.sub(r"\1***", text)
+    return text

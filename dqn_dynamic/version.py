@@ -1,8 +1,13 @@
 """Which code this is."""
 
 import hashlib
+import json
 import os
+import shutil
+import subprocess
+import sys
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -28,3 +33,22 @@ def fingerprint() -> str:
 
 def cache_root() -> Path:
     return Path(os.environ.get("DQN_DYNAMIC_CACHE") or user_cache_path("dqn-dynamic"))
+
+
+@cache
+def kernel_cache() -> Path:
+    """Named by the sources, because Numba misses edits to a cached kernel's callees."""
+    options = [os.environ.get(name) for name in ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME")]
+    parts = [fingerprint(), metadata.version("numba"), sys.implementation.cache_tag, *options]
+    return cache_root() / "-".join(filter(None, parts))
+
+
+@cache
+def commit() -> str:
+    """The git commit of this checkout, or the one that pip installed from."""
+    if (PACKAGE.parent / ".git").exists() and shutil.which("git"):
+        describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        found = subprocess.run(describe, cwd=PACKAGE, capture_output=True, text=True).stdout
+        return found.strip() or "unknown"
+    origins = (d.read_text("direct_url.json") for d in metadata.distributions(name="dqn-dynamic"))
+    return json.loads(next(origins, None) or "{}").get("vcs_info", {}).get("commit_id", "unknown")

@@ -6,6 +6,7 @@ The price is that `>>` would smear h8, so kernels call `shift_down` instead.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import int64
 from numba.extending import intrinsic
@@ -19,6 +20,12 @@ def bitboard(unsigned: int) -> int:
 
 def squares(board: int) -> list[int]:
     return [square for square in range(64) if board >> square & 1]
+
+
+def unpack(planes: np.ndarray) -> np.ndarray:
+    """Bitboards, int64[..., planes, 2], as float32[..., planes, 8, 8]."""
+    bits = np.unpackbits(planes.view(np.uint8), axis=-1, bitorder="little").astype(np.float32)
+    return (bits[..., :64] - bits[..., 64:]).reshape(*planes.shape[:-1], 8, 8)
 
 
 @intrinsic

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any, TypeVar, cast
 from unittest.mock import patch
 
@@ -12,7 +11,7 @@ from numba import types
 from numba.extending import overload, overload_method, register_jitable
 
 from dqn_dynamic.compiled.pipeline import CalleeCompiler, EntryCompiler
-from dqn_dynamic.version import cache_root, fingerprint
+from dqn_dynamic.version import kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,15 +24,9 @@ _INLINED = {**_CALLEE, "forceinline": True}
 _method_arities: dict[str, int] = {}
 
 
-def cache_folder() -> Path:
-    """Named by the sources, because Numba misses edits to a cached kernel's callees."""
-    checked = "-checked" if numba.config.BOUNDSCHECK else ""
-    return cache_root() / f"{fingerprint()}-{numba.__version__}{checked}"
-
-
 def kernel(function: F) -> F:
     """Always runs compiled, whoever calls it. It may return an array only to another kernel."""
-    with patch.object(numba.config, "CACHE_DIR", str(cache_folder())):
+    with patch.object(numba.config, "CACHE_DIR", str(kernel_cache())):
         dispatcher = numba.njit(cache=True, pipeline_class=EntryCompiler, **_OPTIONS)(function)
 
     # Compiled callers get their own copy, which skips the slow-to-build Python entry point.

@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     EVALUATION = 2
     FINAL_GAMES = 3
     REPLAY = 4
+    LATER_GAMES = 5
 
 
 def stream(seed: int, purpose: Purpose) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from dqn_dynamic.config.inputs import PLANES, partition, patch_squares
-from dqn_dynamic.errors import suggest
+from dqn_dynamic.errors import BadInput, suggest
 
 Heir = Literal["cosine", "nearest"]
 
@@ -213,3 +213,8 @@ def _declared(section: type[Section]) -> dict[str, Any]:
 
 
 SETTINGS = dict(flatten(_declared(Config)))
+
+
+def check_key(key: str, origin: str) -> None:
+    if key not in SETTINGS:
+        raise BadInput(f"{origin}: there is no setting {key}. {suggest(key, SETTINGS)}")

@@ -30,7 +30,9 @@ class FirstLayer(NamedTuple):
     @method
     def forward(self, x: Sparse, out: np.ndarray) -> None:
         if self.owed.length[0]:
-            add_outer_and_sum_rows(out, self.bias, self.weights, x.values, self.owed.values, self.delta)
+            add_outer_and_sum_rows(
+                out, self.bias, self.weights, x.values, self.owed.values, self.delta
+            )
             self.owed.length[0] = 0
         else:
             sum_rows(out, self.bias, self.weights, x)

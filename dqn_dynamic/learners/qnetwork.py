@@ -1,5 +1,6 @@
 """The compiled Q-network: features, one leaky-ReLU layer, and online SGD on eq. (1)."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ def initial_layers(config: Config, sizes: list[int], grows: bool) -> Arrays:
     """Fully connected layers, uniform within 1/sqrt(inputs). New SOINN nodes start at zero."""
     rng = np.random.default_rng([config.seed, Purpose.WEIGHTS])
     layers = {}
-    for index, (inputs, outputs) in enumerate(zip(sizes, sizes[1:], strict=False)):
+    for index, (inputs, outputs) in enumerate(pairwise(sizes)):
         bound = inputs**-0.5
         layers[f"layers.{index}.weight"] = rng.uniform(-bound, bound, (outputs, inputs))
         layers[f"layers.{index}.bias"] = np.zeros(outputs)

@@ -51,7 +51,9 @@ def rules_for(config: Config) -> Rules:
 
 def empty_trajectory() -> Trajectory:
     n = _MOST_MOVES
-    return Trajectory(np.zeros((n, 4), np.int64), np.zeros(n, np.int64), np.zeros(n), np.zeros(n, bool))
+    return Trajectory(
+        np.zeros((n, 4), np.int64), np.zeros(n, np.int64), np.zeros(n), np.zeros(n, bool)
+    )
 
 
 @either
@@ -121,7 +123,9 @@ def train_episodes(
     """After each self-play game, the side that won plays one game against a random mover."""
     for episode in range(start, stop):
         policy.learner.begin_episode(episode, rules.learning_rate - episode * rules.rate_drop)
-        winner, curves.td_error[episode] = _self_play(game, policy, rules, path, streams.exploration)
+        winner, curves.td_error[episode] = _self_play(
+            game, policy, rules, path, streams.exploration
+        )
         result = play_match(game, policy, Opponent(False), winner, 0.0, streams.evaluation)
         curves.won[episode] = result > 0
         for column, count in enumerate(policy.learner.census):

@@ -13,8 +13,8 @@ from dqn_dynamic.compiled.vectors import Sparse, floats, padded, sparse, sum_row
 from dqn_dynamic.config.inputs import patch_squares
 from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import NODES, Arrays
-from dqn_dynamic.learners.features.base import Shape
 from dqn_dynamic.learners.deletion import Deletion, deletion_rules
+from dqn_dynamic.learners.features.base import Shape
 from dqn_dynamic.learners.features.raw import list_inputs
 from dqn_dynamic.learners.soinn.graph import DOOMED, INPUTS_SEEN, NONE, SIZE, Soinn, empty_soinns
 from dqn_dynamic.learners.soinn.prototypes import Input, empty_input

@@ -10,8 +10,8 @@ from dqn_dynamic.compiled.vectors import Sparse, copy, dot, sparse
 from dqn_dynamic.config.inputs import partition
 from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import NODES, Arrays
-from dqn_dynamic.learners.features.base import Shape
 from dqn_dynamic.learners.deletion import Deletion, deletion_rules
+from dqn_dynamic.learners.features.base import Shape
 from dqn_dynamic.learners.features.centring import Centring, centring
 from dqn_dynamic.learners.features.penalties import Penalties
 from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, NONE, SIZE, Soinn, empty_soinns
@@ -75,7 +75,9 @@ class Similarities(NamedTuple):
         for k in range(len(self.owned)):
             soinn, span = self.soinns.at(k), self.span(k)
             copy(self.kept.values[span], self.seen.values[span])
-            self.centring.centre(k, soinn.counts[SIZE], self.kept.values[span], self.step.values[span])
+            self.centring.centre(
+                k, soinn.counts[SIZE], self.kept.values[span], self.step.values[span]
+            )
             self.read(k, planes)
             newborn = soinn.absorb(self.x)
             if newborn != NONE:

@@ -1,0 +1,5 @@
+import sys
+
+from dqn_dynamic.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,58 @@
+"""`inspect` and `settings`."""
+
+import json
+import textwrap
+from argparse import Namespace
+from typing import get_args
+
+from dqn_dynamic.config.inputs import PLANES
+from dqn_dynamic.errors import BadInput, suggest
+
+_BOUNDS = {"gt": ">", "ge": "≥", "le": "≤"}
+
+
+def inspect(args: Namespace) -> None:
+    if args.game not in PLANES:
+        raise BadInput(f"There is no game {args.game}. {suggest(args.game, PLANES)}")
+    from dqn_dynamic.games import GAMES
+    from dqn_dynamic.games.base import COLOURS
+    from dqn_dynamic.games.transcript import draw, draw_board, planes_of, replay, to_move
+
+    game, names = GAMES[args.game](), PLANES[args.game]
+    positions = replay(game, " ".join(args.moves))
+    if args.json:
+        for position in positions:
+            planes = planes_of(game, position).reshape(4, 64).astype(int).tolist()
+            print(
+                json.dumps({"to_move": to_move(position), **dict(zip(names, planes, strict=True))})
+            )
+        return
+    last = positions[-1]
+    blocks = [["board", *draw_board(game, last)]]
+    for name, plane in zip(names, planes_of(game, last).reshape(4, 64).astype(int), strict=True):
+        blocks.append([name, *draw(game, [".+-"[value] for value in plane].__getitem__)])
+    for lines in zip(*blocks, strict=True):
+        print("".join(line.ljust(20) for line in lines).rstrip())
+    state = f"{to_move(last)} to move" if last.legal else "the game is over"
+    print(f"\nX is black and O is white; {state}. Planes are seen by {COLOURS[last.player]}.")
+
+
+def settings(args: Namespace) -> None:
+    from dqn_dynamic.config.groups import GROUPS, Groups
+    from dqn_dynamic.config.plan import show
+    from dqn_dynamic.config.schema import SETTINGS
+
+    groups = Groups(None)
+    defaults = groups.defaults()
+    for key, field in SETTINGS.items():
+        choices = groups.names(key) if key in GROUPS else get_args(field.annotation)
+        limits = [choice for choice in choices if isinstance(choice, str)] + [
+            f"{sign} {getattr(limit, name):,}"
+            for limit in field.metadata
+            for name, sign in _BOUNDS.items()
+            if hasattr(limit, name)
+        ]
+        print(
+            f"{key}={show(defaults[key].value)}" + (f"   ({', '.join(limits)})" if limits else "")
+        )
+        print(textwrap.indent(field.description, "    "))

@@ -1,0 +1,141 @@
+"""Submitting a sweep to Slurm, and asking after it."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from dqn_dynamic import archive
+from dqn_dynamic.config.plan import Plan, digest
+from dqn_dynamic.errors import BadInput
+from dqn_dynamic.sweep.store import SweepFolder
+
+_WARNING_SECONDS = 60  # Slurm may signal up to a minute earlier still
+_SHORTEST_MINUTES = 3
+_TIME = re.compile(r"(?:(\d+)-(\d+)(?::(\d+)(?::\d+)?)?|(?:(\d+):(?=\d+:))?(\d+)(?::\d+)?)")
+
+
+@dataclass(frozen=True)
+class Allocation:
+    nodes: int
+    cpus_per_node: int
+    time: str
+    partition: str | None
+    account: str | None
+    sbatch_options: list[str]
+    setup_lines: list[str]
+    max_requeues: int
+
+    def __post_init__(self) -> None:
+        if min(self.nodes, self.cpus_per_node) < 1 or self.max_requeues < 0:
+            raise BadInput("--nodes and --cpus-per-node start at 1, and --max-requeues at 0.")
+        if not (parts := _TIME.fullmatch(self.time)):
+            raise BadInput(f"--time {self.time}: expected MINUTES, HH:MM:SS or DAYS-HH:MM:SS.")
+        weights = (1440, 60, 1, 60, 1)
+        if (
+            sum(int(n or 0) * w for n, w in zip(parts.groups(), weights, strict=True))
+            < _SHORTEST_MINUTES
+        ):
+            raise BadInput(
+                f"--time {self.time} is under the {_SHORTEST_MINUTES} minutes that a job needs."
+            )
+        for option in self.sbatch_options:
+            if not re.fullmatch(r"--[a-z][\w-]*(=.*)?", option, re.DOTALL):
+                raise BadInput(f"--sbatch={option}: give one long option, as in --sbatch=--mem=8G.")
+
+
+def _frozen_plan(folder: SweepFolder, plan: Plan) -> Path:
+    return folder.path.resolve() / "jobs" / f"plan-{digest(plan.to_json())}.json"
+
+
+def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str:
+    logs = str(folder.path.resolve() / "jobs").replace("%", "%%")
+    options = [
+        f"--job-name=dqn-{plan.name}",
+        f"--nodes={allocation.nodes}",
+        "--ntasks-per-node=1",
+        f"--cpus-per-task={allocation.cpus_per_node}",
+        f"--time={allocation.time}",
+        f"--output={logs}/slurm-%j.log",
+        "--open-mode=append",
+        "--requeue",
+        f"--signal=B:USR1@{_WARNING_SECONDS}",
+        *([f"--partition={allocation.partition}"] if allocation.partition else []),
+        *([f"--account={allocation.account}"] if allocation.account else []),
+        *allocation.sbatch_options,
+    ]
+    for option in options:
+        if not option.isprintable() or "\\" in option:
+            raise BadInput(f"{option!r}: sbatch cannot take a line break or a backslash here.")
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "dqn_dynamic",
+        "slurm-job",
+        str(_frozen_plan(folder, plan)),
+    ]
+    command += ["--out", str(folder.out.resolve()), "--max-requeues", str(allocation.max_requeues)]
+    directives = [
+        f"#SBATCH {name}{equals}{value and shlex.quote(value)}"
+        for name, equals, value in (o.partition("=") for o in options)
+    ]
+    # Slurm's warning reaches only the batch process, so the driver has to be that process.
+    lines = [
+        "#!/bin/bash -l" if allocation.setup_lines else "#!/bin/bash",
+        *directives,
+        "",
+        "set -e",
+    ]
+    return "\n".join([*lines, *allocation.setup_lines, f"exec {shlex.join(command)}", ""])
+
+
+def submit(
+    plan: Plan, folder: SweepFolder, allocation: Allocation, tracking_uri: str | None
+) -> str:
+    """The job runs the plan as it is now, whatever happens to its files in the queue."""
+    script = batch_script(plan, folder, allocation)
+    if not shutil.which("sbatch"):
+        raise BadInput("There is no sbatch here. Run this on a login node, or use --dry-run.")
+    # The URI may hold a password, so it travels in the job's environment and not in a file.
+    environment = os.environ | ({"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {})
+
+    def sbatch(*options: str) -> str:
+        done = subprocess.run(
+            ["sbatch", *options], input=script, env=environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise BadInput(f"Slurm refused the job: {done.stderr.strip()}")
+        return done.stdout
+
+    sbatch("--test-only")
+    frozen, content = _frozen_plan(folder, plan), archive.versioned_json(plan.to_json())
+    archive.write(frozen, content)
+    if not folder.manifest.exists():  # so that `status` knows the sweep while it waits
+        archive.write(folder.manifest, content)
+    job = sbatch("--parsable").strip().partition(";")[0]
+    archive.write(frozen.with_name(f"slurm-{job}.sh"), script.encode())
+    return job
+
+
+def job_field(job: str, name: str) -> str | None:
+    """From `scontrol`, which works where accounting is off, but soon forgets an ended job."""
+    if not shutil.which("scontrol"):
+        return None
+    shown = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True).stdout
+    found = re.search(rf"\s{name}=(\S+)", shown)
+    return found[1] if found else None
+
+
+def latest_job(folder: SweepFolder) -> tuple[str, str, Path] | None:
+    """Its id, its state and its log."""
+    scripts = list(folder.path.glob("jobs/slurm-*.sh"))
+    if not scripts:
+        return None
+    script = max(scripts, key=lambda path: path.stat().st_mtime_ns)
+    job = script.stem.removeprefix("slurm-")
+    return job, job_field(job, "JobState") or "not in the queue", script.with_suffix(".log")

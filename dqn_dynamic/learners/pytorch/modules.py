@@ -1,0 +1,51 @@
+"""Networks as torch modules. Their parameters have the names that stored models use."""
+
+from itertools import pairwise
+
+import torch
+from torch import nn
+from torch.nn.functional import leaky_relu
+
+from dqn_dynamic.config.schema import Config
+from dqn_dynamic.learners.base import Arrays, output_count
+from dqn_dynamic.learners.pytorch.base import to_tensors
+
+
+class Head(nn.Module):
+    """Fully connected layers with leaky ReLUs between them."""
+
+    def __init__(self, sizes: list[int], leak: float) -> None:
+        super().__init__()
+        self.leak = leak
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = leaky_relu(layer(x), self.leak)
+        return last(x)
+
+
+class ConvolutionalNetwork(Head):
+    def __init__(self, config: Config) -> None:
+        channels = [4, *[config.cnn.channels] * config.cnn.convolutions]
+        super().__init__(layer_sizes(config, 64 * config.cnn.channels), config.network.leak)
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(channels)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for convolution in self.convolutions:
+            x = leaky_relu(convolution(x), self.leak)
+        return super().forward(x.flatten(1))
+
+
+def layer_sizes(config: Config, inputs: int) -> list[int]:
+    depth = config.effective().get("torch.layers", 1)
+    return [inputs, *[config.network.hidden] * depth, output_count(config)]
+
+
+def head_with(layers: Arrays, sizes: list[int], leak: float) -> Head:
+    head = Head(sizes, leak)
+    head.load_state_dict(to_tensors({name: layers[name] for name in head.state_dict()}))
+    return head
