@@ -18,6 +18,8 @@ q:
   alpha: 1.0
   gamma: 0.99
   epsilon: 0.1
+  contrary_opening: 0
+  margin_share: 0.0
   td_clip: 1.0
   trace: 0.0
   afterstates: false
@@ -25,6 +27,7 @@ q:
 network:
   hidden: 64
   leak: 0.01
+  initial_bias: 0.5
 
 update:
   rule: centred
@@ -49,7 +52,7 @@ sparsity:
   group_lasso: 0.0
 
 patches:
-  shapes: [a1b1c1d1e1f1, a1b1c1a2b2a3, a1b2c3d4e5, a2b2c2d2e2, b2c2d2b3c3d3, c3d3e3c4d4e4]
+  shapes: [discs:a1b1c1d1e1f1, discs:a1b1c1a2b2a3, discs:a1b2c3d4e5, discs:a2b2c2d2e2, discs:b2c2d2b3c3d3, discs:c3d3e3c4d4e4]
   growth_episodes: 2000
 
 raw:

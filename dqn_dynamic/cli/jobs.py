@@ -35,7 +35,8 @@ def submit_slurm(args: Namespace) -> None:
     job = slurm.submit(plan, folder, wanted, uri)
     introduce(plan)
     print(
-        f"Submitted Slurm job {job}. Follow it with: dqn-dynamic status --out {shlex.quote(str(args.out))}"
+        f"Submitted Slurm job {job}. Follow it with: "
+        f"dqn-dynamic status --out {shlex.quote(str(args.out))}"
     )
 
 

@@ -38,7 +38,8 @@ def train(args: Namespace) -> int:
 
 def introduce(plan: Plan) -> None:
     say(
-        f"{plan.name}: {len(plan.trials):,} trials = {len(plan.arms):,} arms × {len(plan.seeds):,} seeds"
+        f"{plan.name}: {len(plan.trials):,} trials = "
+        f"{len(plan.arms):,} arms × {len(plan.seeds):,} seeds"
         if len(plan.trials) > 1
         else f"{plan.name}: one trial"
     )
@@ -68,7 +69,8 @@ def run(plan: Plan, options: Options, dry_run: bool = False) -> int:
         print(f"MLflow:  {redact(view.link(uri, outcome.experiment_id))}")
     if outcome.failures:
         say(
-            f"{len(outcome.failures):,} of {len(plan.trials):,} trials failed; see dqn-dynamic status{out}"
+            f"{len(outcome.failures):,} of {len(plan.trials):,} "
+            f"trials failed; see dqn-dynamic status{out}"
         )
     return 1 if outcome.failures else 0
 

@@ -50,7 +50,8 @@ def ray_across_nodes() -> Iterator[str | None]:
     command += [sys.executable, "-P", "-m", "dqn_dynamic.cluster.ray_node", f"{ip}:{port}"]
     command += ["--head-node", head, "--cpus", os.environ["SLURM_CPUS_PER_TASK"]]
     step = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert step.stdin and step.stdout
+    assert step.stdin
+    assert step.stdout
     try:
         if (
             not select.select([step.stdout], [], [], _START_SECONDS)[0]

@@ -58,16 +58,20 @@ def read_yaml(path: Path) -> dict[tuple[str, ...], Entry]:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         start = (
-            f" {error.context} from line {error.context_mark.line + 1}"
+            f" {error.context} from line {_line(error.context_mark)}"
             if error.context_mark
             else ""
         )
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        line = _line(error.problem_mark)
         raise BadInput(f"{path}, line {line}: broken YAML: {error.problem}{start}.") from None
     except yaml.YAMLError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
         raise BadInput(f"{path}: {error}.") from None
+
+
+def _line(mark: Any) -> int:
+    return int(mark.line) + 1
 
 
 def _refuse_blow_ups(content: bytes, path: Path) -> None:
@@ -77,7 +81,7 @@ def _refuse_blow_ups(content: bytes, path: Path) -> None:
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
             problem = "nested too deeply" if depth > _MAX_DEPTH else "aliases are not supported"
-            raise BadInput(f"{path}, line {event.start_mark.line + 1}: {problem}.")
+            raise BadInput(f"{path}, line {_line(event.start_mark)}: {problem}.")
 
 
 def _entries(
@@ -85,7 +89,7 @@ def _entries(
 ) -> Iterator[tuple[tuple[str, ...], Entry]]:
     seen = set()
     for key, node in mapping.value:
-        name, origin = str(key.value), f"{path}, line {key.start_mark.line + 1}"
+        name, origin = str(key.value), f"{path}, line {_line(key.start_mark)}"
         if name in seen:
             raise BadInput(f"{origin}: {name} is given twice.")
         seen.add(name)

@@ -38,9 +38,10 @@ def _term(term: str, planes: tuple[str, ...]) -> range:
     return range(start + _square(ends[1]), start + _square(ends[2]) + 1)
 
 
-def patch_squares(shape: str) -> list[int]:
-    """The squares of a shape such as `a1b1a2b2`."""
-    names = re.findall("[a-h][1-8]", shape)
-    if "".join(names) != shape or not 1 <= len(set(names)) == len(names) <= MAX_PATCH_SQUARES:
-        raise ValueError(f"{shape!r} is not 1 to {MAX_PATCH_SQUARES} squares such as a1b1a2b2")
-    return [_square(name) for name in names]
+def patch_inputs(shape: str, game: str) -> list[int]:
+    """The inputs of a shape such as `discs:a1b1a2b2`."""
+    plane, _, listed = shape.partition(":")
+    names = re.findall("[a-h][1-8]", listed)
+    if "".join(names) != listed or not 1 <= len(set(names)) == len(names) <= MAX_PATCH_SQUARES:
+        raise ValueError(f"{shape!r} is not like discs:a1b1a2b2, up to {MAX_PATCH_SQUARES} squares")
+    return [_term(plane, PLANES[game])[_square(name)] for name in names]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
+from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException
 
 from dqn_dynamic.config.files import Entry
@@ -60,10 +60,10 @@ def is_one_value(key: str, values: list[Any]) -> bool:
 
 
 def _expand(key: str, override: Override, groups: Groups) -> list[Any]:
-    value = override.value()
+    value: Any = override.value()
     if isinstance(value, Glob):
         return value.filter(groups.names(key))
-    if isinstance(value, RangeSweep) and not (value.stop - value.start) / value.step <= MAX_TRIALS:
+    if override.is_range_sweep() and not (value.stop - value.start) / value.step <= MAX_TRIALS:
         raise BadInput(f"{override.input_line}: a sweep is limited to {MAX_TRIALS:,} trials.")
     return _unquoted(list(override.sweep_iterator()) if override.is_sweep_override() else [value])
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from dqn_dynamic.config.inputs import PLANES, partition, patch_squares
+from dqn_dynamic.config.inputs import PLANES, partition, patch_inputs
 from dqn_dynamic.errors import BadInput, suggest
 
 Heir = Literal["cosine", "nearest"]
@@ -46,6 +46,12 @@ class QLearning(Section):
     alpha: float = setting("α in eq. (1): how far the teacher moves from the output.", gt=0, le=1)
     gamma: float = setting("γ in eq. (1): the discount for each move.", ge=0, le=1)
     epsilon: float = setting("The chance of a random move in self-play.", ge=0, le=1)
+    contrary_opening: int = setting(
+        "For up to this many moves of a game, one side plays what it thinks worst.", ge=0, le=64
+    )
+    margin_share: float = setting(
+        "The share of the reward that scales with the final margin.", ge=0, le=1
+    )
     td_clip: float = setting("The TD error is clipped to plus or minus this.", gt=0, le=1e30)
     trace: float = setting(
         "λ of the λ-return. Above 0, a game is learned when it ends, not move by move.", ge=0, le=1
@@ -56,6 +62,9 @@ class QLearning(Section):
 class Network(Section):
     hidden: int = setting("Units in a hidden layer.", ge=1, le=4096)
     leak: float = setting("The slope of the leaky ReLU below zero.", ge=0, le=1)
+    initial_bias: float = setting(
+        "Above zero, the first layer's units start on the steep side of their ReLU.", ge=-10, le=10
+    )
 
 
 class Update(Section):
@@ -90,7 +99,7 @@ class Sparsity(Section):
 
 class Patches(Section):
     shapes: list[str] = setting(
-        "One SOINN for each entry, such as a1b1a2b2, shared across the board's symmetries.",
+        "One SOINN for each entry, such as discs:a1b1a2b2, shared across the board's symmetries.",
         min_length=1,
         max_length=32,
     )
@@ -154,10 +163,11 @@ class Config(Section):
                 raise ValueError(f"{key}={name} is not implemented. {suggest(name, known)}")
         for key, check in (
             ("soinn.inputs", lambda: partition(self.soinn.inputs, self.game)),
-            ("patches.shapes", lambda: [patch_squares(shape) for shape in self.patches.shapes]),
+            ("patches.shapes", lambda: [patch_inputs(s, self.game) for s in self.patches.shapes]),
         ):
             try:
-                check()
+                if key.startswith("patches") == (self.learner == "patches"):
+                    check()
             except ValueError as error:
                 raise ValueError(f"{key}: {error}") from None
         if self.learner == "cnn" and self.cnn.batch > self.cnn.replay:
@@ -179,6 +189,7 @@ class Config(Section):
             "update.common_share": self.update.rule == "plain",
             "gpu_share": self.device == "cpu",
             "soinn.inputs": self.learner == "patches",
+            "network.initial_bias": self.learner == "cnn",
             "q.trace": self.learner == "cnn",
             "q.afterstates": self.learner == "cnn",
         }

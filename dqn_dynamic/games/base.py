@@ -27,7 +27,7 @@ class Position(NamedTuple):
 
 
 class Game(Protocol):
-    """A NamedTuple. The first five methods are compiled."""
+    """A NamedTuple. The first six methods are compiled."""
 
     def start(self) -> Position: ...
 
@@ -35,6 +35,9 @@ class Game(Protocol):
 
     def outcome(self, position: Position) -> int:
         """+1, 0 or -1 for `position.player`, once the game is over."""
+
+    def margin(self, position: Position) -> float:
+        """The outcome, scaled by how clear it is."""
 
     def fill_planes(self, position: Position, planes: np.ndarray) -> None:
         """Write int64[n, 2]: the +1 and the -1 squares of the first n of the four planes."""

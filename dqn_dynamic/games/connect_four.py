@@ -47,6 +47,10 @@ class ConnectFour(NamedTuple):
         return -1 if _completions(position.other) & position.other else 0
 
     @method
+    def margin(self, position: Position) -> float:
+        return float(self.outcome(position))
+
+    @method
     def fill_planes(self, position: Position, planes: np.ndarray) -> None:
         own, other, legal, _ = position
         planes[0, 0], planes[0, 1] = own, other

@@ -121,8 +121,7 @@ def initial_layers(config: Config, sizes: list[int], grows: bool) -> Arrays:
         layers[f"layers.{index}.bias"] = np.zeros(outputs)
     if grows:
         layers["layers.0.weight"][...] = 0
-        # Without this all hidden units would start on the flat side of their ReLU.
-        layers["layers.0.bias"] = rng.uniform(-0.1, 0.1, sizes[1])
+    layers["layers.0.bias"] += config.network.initial_bias
     return {name: array.astype(np.float32) for name, array in layers.items()}
 
 

@@ -15,8 +15,8 @@ _CONNECT_FOUR_RANKS, _CONNECT_FOUR_FILES = 6, 7
 def prototype_boards(sample: Sample) -> Figure:
     """A row for each plane of each SOINN; a column is one node, from much to little used."""
     model, config = archive.read_arrays(sample.example, "model/"), sample.arm.config
-    if "squares" in model:
-        parts = [placements[0][placements[0] >= 0] for placements in model["squares"]]
+    if "inputs" in model:
+        parts = [placements[0][placements[0] >= 0] for placements in model["inputs"]]
     else:
         parts = [np.array(part) for part in partition(config.soinn.inputs, config.game)]
     labels, discs = [], []

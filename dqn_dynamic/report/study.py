@@ -48,7 +48,7 @@ class Panel:
 class Study:
     def __init__(self, folder: SweepFolder, plan: Plan, results: Mapping[str, Meta]) -> None:
         self.folder, self.plan, self.results = folder, plan, results
-        named = [key for key in ("learner", "variant") if key in plan.varying]
+        named: list[str] = [key for key in ("learner", "variant") if key in plan.varying]
         self.series_keys = named or plan.varying[:1] or ["variant"]
         self.panel_keys = [key for key in plan.varying if key not in self.series_keys]
         palette = colours(self._series(arm) for arm in plan.arms)

@@ -94,7 +94,7 @@ class RayPool:
         )
 
     def poll(self, timeout: float) -> list[Message]:
-        answers = []
+        answers: list[Message] = []
         for message in self._ray.receive(timeout):
             if message.kind == "capacity":
                 self._resize(**message.fields)
@@ -147,9 +147,10 @@ class RayPool:
 
 
 def usable_cpus() -> int:
-    """Ray itself would take every CPU of a machine, whatever Slurm or taskset allow."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, int(os.environ.get("SLURM_CPUS_ON_NODE", 1 << 30)))
+    """Within a container's quota, the affinity mask and a Slurm allocation, which Ray ignores."""
+    from joblib import cpu_count
+
+    return int(min(cpu_count(), int(os.environ.get("SLURM_CPUS_ON_NODE", cpu_count()))))
 
 
 def scratch_folder() -> Path:

@@ -22,8 +22,7 @@ FAILURE_DETECTION = {
 
 def ray_environment(home: Path | None, loopback_only: bool) -> dict[str, str]:
     """`home` is an empty folder, for processes that will start a Ray node."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")}
-    environment |= FAILURE_DETECTION | dict.fromkeys(_SINGLE_THREADED, "1")
+    environment = os.environ | FAILURE_DETECTION | dict.fromkeys(_SINGLE_THREADED, "1")
     environment |= {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",

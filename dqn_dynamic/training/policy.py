@@ -19,11 +19,12 @@ def _split(moves: int) -> tuple[int, int]:
 
 
 @kernel
-def _best(values: np.ndarray, moves: int) -> int:
+def extreme(values: np.ndarray, moves: int, sign: float) -> int:
+    """The best of the moves for a sign of +1, and the worst for -1."""
     best = first(moves)
     while moves:
         move, moves = _split(moves)
-        if values[move] > values[best]:
+        if sign * values[move] > sign * values[best]:
             best = move
     return best
 
@@ -38,7 +39,12 @@ class Greedy(NamedTuple):
     learner: Learner
     afterstates: bool
     gamma: float
+    margin_share: float
     values: np.ndarray  # float32[64], of the legal moves in the position considered last
+
+    @either_method
+    def final_reward(self, game: Game, end: Position) -> float:
+        return (1 - self.margin_share) * game.outcome(end) + self.margin_share * game.margin(end)
 
     @either_method
     def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
@@ -46,7 +52,7 @@ class Greedy(NamedTuple):
         if not self.afterstates:
             game.fill_planes(position, learner.planes)
             learner.evaluate(moves)
-            return _best(self.values, moves)
+            return extreme(self.values, moves, 1.0)
         while moves:
             move, moves = _split(moves)
             after = game.play(position, move)
@@ -55,12 +61,12 @@ class Greedy(NamedTuple):
                 learner.evaluate(1 << POSITION_VALUE)
                 value = self.gamma * float(learner.q[POSITION_VALUE])
             else:
-                value = float(game.outcome(after))
+                value = self.final_reward(game, after)
             self.values[move] = perspective(position, after) * value
-        return _best(self.values, position.legal)
+        return extreme(self.values, position.legal, 1.0)
 
 
 def greedy(learner: Learner, config: Config) -> Greedy:
     afterstates = output_count(config) == 1
     values = np.zeros_like(learner.q) if afterstates else learner.q
-    return Greedy(learner, afterstates, config.q.gamma, values)
+    return Greedy(learner, afterstates, config.q.gamma, config.q.margin_share, values)

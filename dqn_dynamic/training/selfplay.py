@@ -10,7 +10,7 @@ from dqn_dynamic.config.schema import Config
 from dqn_dynamic.games.base import BLACK, Game, Position
 from dqn_dynamic.games.opponents import Opponent
 from dqn_dynamic.training.matches import play_match
-from dqn_dynamic.training.policy import POSITION_VALUE, Greedy, perspective
+from dqn_dynamic.training.policy import POSITION_VALUE, Greedy, extreme, perspective
 
 _MOST_MOVES = 64  # every move fills a square
 
@@ -20,6 +20,7 @@ class Rules(NamedTuple):
     rate_drop: float  # for each episode
     gamma: float
     epsilon: float
+    contrary_opening: int
     trace: float
 
 
@@ -46,7 +47,14 @@ class Streams(NamedTuple):
 def rules_for(config: Config) -> Rules:
     q = config.q
     drop = q.learning_rate * (1 - q.final_rate_share) / config.episodes
-    return Rules(q.learning_rate, drop, q.gamma, q.epsilon, config.effective().get("q.trace", 0.0))
+    return Rules(
+        q.learning_rate,
+        drop,
+        q.gamma,
+        q.epsilon,
+        q.contrary_opening,
+        config.effective().get("q.trace", 0.0),
+    )
 
 
 def empty_trajectory() -> Trajectory:
@@ -62,7 +70,7 @@ def _learn_from_returns(
 ) -> float:
     """Walk back through a finished game with Watkins's λ-return, which stops at a random move."""
     learner, errors = policy.learner, 0.0
-    after, value = end, float(game.outcome(end))
+    after, value = end, policy.final_reward(game, end)
     for step in range(length - 1, -1, -1):
         own, other, legal, player = path.positions[step]
         position = Position(own, other, legal, player)
@@ -86,6 +94,7 @@ def _self_play(
     learner, online = policy.learner, rules.trace == 0 and not policy.afterstates
     position = previous = game.start()
     length, move, errors = 0, 0, 0.0
+    opening = int(uniform(rng) * (rules.contrary_opening + 1)) if rules.contrary_opening else 0
     while position.legal:
         best_move = policy.choose(game, position, rng)
         best_value = float(policy.values[best_move])
@@ -94,7 +103,11 @@ def _self_play(
                 discount = perspective(previous, position) * rules.gamma
                 errors += abs(learner.learn(move, 0.0, discount, best_value))
             learner.keep()
-        move = pick(rng, position.legal) if uniform(rng) < rules.epsilon else best_move
+        move = best_move
+        if uniform(rng) < rules.epsilon:
+            move = pick(rng, position.legal)
+        elif length < opening and position.player == opening % 2:
+            move = extreme(policy.values, position.legal, -1.0)
         for field in range(4):
             path.positions[length, field] = position[field]
         path.moves[length], path.best_values[length] = move, best_value
@@ -103,7 +116,8 @@ def _self_play(
 
     outcome = game.outcome(position)
     if online:
-        errors += abs(learner.learn(move, perspective(previous, position) * outcome, 0.0, 0.0))
+        reward = perspective(previous, position) * policy.final_reward(game, position)
+        errors += abs(learner.learn(move, reward, 0.0, 0.0))
     else:
         errors = _learn_from_returns(game, policy, rules, path, length, position)
     winner = BLACK if outcome == 0 else position.player if outcome > 0 else 1 - position.player

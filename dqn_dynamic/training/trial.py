@@ -99,6 +99,7 @@ class Training:
             raise self._diverged(self.episode)
         model, evaluation = Model(self.config, arrays), self.config.evaluation
         rng, games = stream(self.config.seed, Purpose.FINAL_GAMES), evaluation.final_games
+        began = time.thread_time()
         try:
             against_random = model.series(RANDOM, games, 0.0, rng, poll)
             league = model.series(HEURISTIC, games, evaluation.noise, rng, poll)
@@ -117,7 +118,9 @@ class Training:
             "train_seconds": float(self.seconds[-1]),
             "weights_sha256": model.sha256(),
         }
-        return self._pack(prefixed(arrays, "model/"), summary=summary)
+        return self._pack(
+            prefixed(arrays, "model/"), summary=summary, final_seconds=time.thread_time() - began
+        )
 
     def snapshot(self) -> bytes:
         state = prefixed(self.learner.state(), "learner/")

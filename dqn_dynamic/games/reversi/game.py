@@ -39,6 +39,11 @@ class Reversi(NamedTuple):
         return np.sign(count(position.own) - count(position.other))
 
     @method
+    def margin(self, position: Position) -> float:
+        own, other = count(position.own), count(position.other)
+        return (own - other) / (own + other)
+
+    @method
     def fill_planes(self, position: Position, planes: np.ndarray) -> None:
         own, other, legal, _ = position
         planes[0, 0], planes[0, 1] = own, other

@@ -10,7 +10,7 @@ import numpy as np
 
 from dqn_dynamic.compiled.jit import either_method, method
 from dqn_dynamic.compiled.vectors import Sparse, floats, padded, sparse, sum_rows
-from dqn_dynamic.config.inputs import patch_squares
+from dqn_dynamic.config.inputs import patch_inputs
 from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import NODES, Arrays
 from dqn_dynamic.learners.deletion import Deletion, deletion_rules
@@ -20,7 +20,7 @@ from dqn_dynamic.learners.soinn.graph import DOOMED, INPUTS_SEEN, NONE, SIZE, So
 from dqn_dynamic.learners.soinn.prototypes import Input, empty_input
 
 _GROWING, _GENERATION = range(2)
-_NO_SQUARE = -1
+_NO_INPUT = -1
 
 
 class Patches(NamedTuple):
@@ -28,14 +28,14 @@ class Patches(NamedTuple):
 
     soinns: Soinn
     deletion: Deletion
-    squares: np.ndarray  # int64[shapes, symmetries, longest shape]
-    digits: np.ndarray  # float32[64, placements], a square's power of 3 in each placement
+    inputs: np.ndarray  # int64[shapes, symmetries, longest shape], 64 * plane + square
+    digits: np.ndarray  # float32[inputs, placements], an input's power of 3 in each placement
     origins: np.ndarray  # float32[placements], the pattern number of an empty patch
     patterns: np.ndarray  # float32[placements]
     memory: np.ndarray  # int32[patterns, 2]: the winner's feature, and the generation it is from
     status: np.ndarray  # int64[2]
     growth_episodes: int
-    discs: Sparse
+    nonzero: Sparse
     x: Input
     seen: Sparse
     kept: Sparse
@@ -47,16 +47,17 @@ class Patches(NamedTuple):
     @method
     def match(self, k: int, symmetry: int, planes: np.ndarray) -> int:
         self.x.clear()
-        for index, square in enumerate(self.squares[k, symmetry]):
-            if square != _NO_SQUARE and (planes[0, 0] | planes[0, 1]) >> square & 1:
-                self.x.put(index, 1.0 if planes[0, 0] >> square & 1 else -1.0)
+        for dimension, index in enumerate(self.inputs[k, symmetry]):
+            plane, square = divmod(index, 64)
+            if index != _NO_INPUT and (planes[plane, 0] | planes[plane, 1]) >> square & 1:
+                self.x.put(dimension, 1.0 if planes[plane, 0] >> square & 1 else -1.0)
         return self.soinns.at(k).measure(self.x)
 
     @method
     def encode(self, planes: np.ndarray) -> None:
-        list_inputs(planes, self.discs)
-        sum_rows(self.patterns, self.origins, self.digits, self.discs)
-        shapes, symmetries, _ = self.squares.shape
+        list_inputs(planes, self.nonzero)
+        sum_rows(self.patterns, self.origins, self.digits, self.nonzero)
+        shapes, symmetries, _ = self.inputs.shape
         generation = self.status[_GENERATION]
         for placement in range(shapes * symmetries):
             pattern = np.uint32(self.patterns[placement])
@@ -75,9 +76,9 @@ class Patches(NamedTuple):
             return False
         self.status[_GENERATION] += 1
         unsettled = False
-        for k in range(len(self.squares)):
+        for k in range(len(self.inputs)):
             soinn = self.soinns.at(k)
-            self.match(k, soinn.counts[INPUTS_SEEN] % self.squares.shape[1], planes)
+            self.match(k, soinn.counts[INPUTS_SEEN] % self.inputs.shape[1], planes)
             if soinn.absorb(self.x) != NONE:
                 self.deletion.census[NODES + k] = soinn.counts[SIZE]
             unsettled |= soinn.counts[DOOMED] > 0 or soinn.cleanup_is_due()
@@ -86,7 +87,7 @@ class Patches(NamedTuple):
     @method
     def settle(self, weights: np.ndarray, bias: np.ndarray, learning_rate: float) -> None:
         slots = self.soinns.alive.shape[1]
-        for k in range(len(self.squares)):
+        for k in range(len(self.inputs)):
             self.deletion.prune(self.soinns.at(k), k, weights[k * slots : (k + 1) * slots])
         for entry in range(self.kept.length[0]):
             k, slot = divmod(self.kept.indices[entry], slots)
@@ -100,25 +101,26 @@ class Patches(NamedTuple):
         return self.deletion.census
 
     def shape(self) -> Shape:
-        return Shape(1, self.soinns.alive.size, dense=False)
+        return Shape(len(self.digits) // 64, self.soinns.alive.size, dense=False)
 
     def model(self) -> Arrays:
-        return self.soinns.model() | {"squares": self.squares}
+        return self.soinns.model() | {"inputs": self.inputs}
 
     def load(self, model: Arrays) -> None:
         self.soinns.load(model)
 
 
 def patches(config: Config, symmetries: np.ndarray) -> Patches:
-    shapes = [patch_squares(shape) for shape in config.patches.shapes]
+    shapes = [np.array(patch_inputs(shape, config.game)) for shape in config.patches.shapes]
     longest, placements = max(map(len, shapes)), len(shapes) * len(symmetries)
-    squares = np.full((len(shapes), len(symmetries), longest), _NO_SQUARE)
-    digits, origins = floats(64, padded(placements)), floats(padded(placements))
+    planes = int(max(map(max, shapes))) // 64 + 1
+    inputs = np.full((len(shapes), len(symmetries), longest), _NO_INPUT)
+    digits, origins = floats(64 * planes, padded(placements)), floats(padded(placements))
     # Patterns are numbered in balanced ternary. The limits on shapes keep that exact in float32.
     pattern_count = 0
     for k, shape in enumerate(shapes):
-        squares[k, :, : len(shape)] = symmetries[:, shape]
-        for placement, placed in enumerate(symmetries[:, shape], k * len(symmetries)):
+        inputs[k, :, : len(shape)] = shape - shape % 64 + symmetries[:, shape % 64]
+        for placement, placed in enumerate(inputs[k, :, : len(shape)], k * len(symmetries)):
             digits[placed, placement] = 3 ** np.arange(len(shape))
             origins[placement] = pattern_count + 3 ** len(shape) // 2
         pattern_count += 3 ** len(shape)
@@ -127,14 +129,14 @@ def patches(config: Config, symmetries: np.ndarray) -> Patches:
     return Patches(
         soinns=empty_soinns(len(shapes), longest, config.soinn),
         deletion=deletion_rules(config, len(shapes)),
-        squares=squares,
+        inputs=inputs,
         digits=digits,
         origins=origins,
         patterns=floats(padded(placements)),
         memory=np.zeros((pattern_count, 2), np.int32),
         status=np.array([True, 1]),
         growth_episodes=config.patches.growth_episodes,
-        discs=sparse(64),
+        nonzero=sparse(64 * planes),
         x=empty_input(longest),
         seen=seen,
         kept=sparse(placements),

@@ -133,7 +133,7 @@ def similarities(config: Config) -> Similarities:
     return Similarities(
         soinns=soinns,
         deletion=deletion_rules(config, len(parts)),
-        centring=centring(*soinns.alive.shape, config.update),
+        centring=centring(len(parts), soinns.alive.shape[1], config.update),
         penalties=Penalties(config.sparsity.l1, config.sparsity.group_lasso),
         owned=np.packbits(owned, axis=1, bitorder="little").view(np.int64),
         dimension=dimension.reshape(planes, 64),

@@ -64,7 +64,7 @@ def as_module(config: Config, model: Arrays) -> nn.Module:
     if config.learner == "raw":
         features = [FirstPlanes(config.raw.planes)]
     elif config.learner == "patches":
-        features = [SoinnDistances(model, torch.tensor(model["squares"])), Winners()]
+        features = [SoinnDistances(model, torch.tensor(model["inputs"])), Winners()]
     else:
         parts = [torch.tensor(part) for part in partition(config.soinn.inputs, config.game)]
         inputs = nn.utils.rnn.pad_sequence(parts, batch_first=True, padding_value=_NO_INPUT)

@@ -106,11 +106,11 @@ class Soinn(NamedTuple):
         edges = self.edges
         link = edges.head[winner]
         while link != END:
-            neighbour, following = np.int64(edges.target[link]), edges.following[link]
+            neighbour, following = edges.target[link], edges.following[link]
             self.prototypes.pull(neighbour, x, rate / _NEIGHBOUR_SLOWDOWN)
             edges.age[link >> 1] += 1
             if edges.age[link >> 1] > self.max_age:
-                edges.cut(np.int64(link))
+                edges.cut(link)
                 if edges.degree[neighbour] == 0:
                     self.doom(neighbour)
             link = following
@@ -153,7 +153,7 @@ class Soinn(NamedTuple):
     @method
     def remove(self, slot: int) -> None:
         while self.edges.head[slot] != END:
-            self.edges.cut(np.int64(self.edges.head[slot]))
+            self.edges.cut(self.edges.head[slot])
         self.prototypes.norms[slot] = np.inf
         self.alive[slot] = self.doomed[slot] = False
         self.counts[SIZE] -= 1
@@ -169,7 +169,7 @@ class Soinn(NamedTuple):
         vector = np.zeros_like(self.prototypes.vectors[0, 0])
         for k, alive in enumerate(model["alive"]):
             member = self.at(k)
-            for slot in np.flatnonzero(alive):
+            for slot in np.flatnonzero(alive).tolist():
                 vector[: model["prototypes"].shape[2]] = model["prototypes"][k, slot]
                 member.insert(slot, vector)
         self.wins[...] = model["wins"]

@@ -11,12 +11,14 @@ import numpy as np
 from mlflow.entities import Metric
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.plan import Arm, digest
+from dqn_dynamic.config.plan import Arm, Trial, digest
 from dqn_dynamic.sweep.colours import colours
 from dqn_dynamic.sweep.mirror import view
 from dqn_dynamic.sweep.mirror.runs import PARENT_TAG, Experiment, Run, curve_points
 
 _DESCRIPTION = "mlflow.note.content"
+_AVERAGED_CURVES = {"win_rate", "p2_acceptance", "nodes"}
+_MOST_LINKS = 80  # a tag holds 8,000 characters
 
 
 class Overview:
@@ -54,7 +56,7 @@ class Overview:
         for arm_id, parent in self.experiment.arms.items():
             status = "FINISHED" if arm_id not in unfinished else "RUNNING" if is_live else "KILLED"
             self.experiment.set_status(parent, status)
-        self._set_experiment_tag(view.TAG, view.state(self.plan))
+        self._set_experiment_tag(view.TAG, view.STATE)
 
     def attach_report(self) -> None:
         """To the first arm's run, with a link from the experiment's description."""
@@ -65,11 +67,15 @@ class Overview:
         if host.tags.get("report") != checksum:
             self.experiment.client.log_artifact(host.id, self.folder.report)
             self.experiment.set_tags(host, {"report": checksum})
-        page = f"#/experiments/{self.experiment.id}/runs/{host.id}/artifacts/report.html"
-        link = f"[Open the report]({page})"
+        runs = f"#/experiments/{self.experiment.id}/runs"
+        link = f"[Open the report]({runs}/{host.id}/artifacts/report.html)"
         self._set_experiment_tag(_DESCRIPTION, link)
-        for arm_id in self._planned & self.experiment.arms.keys():
-            self.experiment.set_tags(self.experiment.arms[arm_id], {_DESCRIPTION: link})
+        # MLflow's own list of a run's children stops after ten.
+        for arm in (arm for arm in self.plan.arms if arm.id in self.experiment.arms):
+            seeds = {s: self.experiment.trials.get(Trial(arm, s).name) for s in self.plan.seeds}
+            links = [f"[seed {seed}]({runs}/{run.id})" for seed, run in seeds.items() if run]
+            description = " · ".join([link, *links[:_MOST_LINKS]])
+            self.experiment.set_tags(self.parent(arm), {_DESCRIPTION: description})
 
     @cached_property
     def _colours(self) -> dict[str, str]:
@@ -95,9 +101,10 @@ class Overview:
         for trial in trials:
             path = self.folder.result(trial)
             points = curve_points(archive.read_arrays(path, "curves/"), arm.config)
-            for key, value in archive.read_meta(path)["summary"].items():
-                if key not in points and isinstance(value, int | float):
-                    points[key] = np.array([arm.config.episodes]), np.array([value])
+            points = {key: curve for key, curve in points.items() if key in _AVERAGED_CURVES}
+            summary = archive.read_meta(path)["summary"]
+            for key in set(view.SUMMARY) - _AVERAGED_CURVES:
+                points[key] = np.array([arm.config.episodes]), np.array([summary[key]])
             for key, (steps, values) in points.items():
                 series[key].append((steps, values))
         metrics = [Metric("seeds", len(trials), parent.start_time, arm.config.episodes)]

@@ -14,7 +14,7 @@ from dqn_dynamic.sweep.mirror.runs import Experiment
 from dqn_dynamic.sweep.store import SweepFolder
 
 _RETRY_SECONDS = 5.0
-_FIRST_OVERVIEW_SECONDS = 20.0  # then twice as long each time, since each replaces the arms' runs
+_FIRST_OVERVIEW_SECONDS = 60.0  # then twice as long each time, since each replaces the arms' runs
 _PARTING_SECONDS = 3.0
 
 

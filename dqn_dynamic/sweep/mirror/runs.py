@@ -164,7 +164,8 @@ class Experiment:
             name = f"{self.folder.name}-{identity[: 6 * attempt]}" if attempt else self.folder.name
             try:
                 location = artifacts and f"{artifacts}/{identity}"
-                self.client.create_experiment(name, location, tags={SWEEP_TAG: identity})
+                tags = {SWEEP_TAG: identity, "mlflow.experimentKind": "custom_model_development"}
+                self.client.create_experiment(name, location, tags)
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS" or attempt > 2:
                     raise

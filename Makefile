@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: sweep test lint test-cluster soak bench
+
+sweep: .venv/.installed
+	$(BIN)/dqn-dynamic sweep paper
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs root on Debian. The servers run in network namespaces of the tests' own.
+test-cluster: .venv/.installed-test .venv/.installed-postgres
+	tests/cluster/install.sh slurm-wlm munge postgresql iproute2
+	$(BIN)/pytest -m cluster
+
+soak: .venv/.installed-test
+	$(BIN)/python -m tests.soak
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(INSTALL) --editable '.[$*]'
+	touch $@

@@ -1,0 +1,138 @@
+"""The engine and the learners on one core."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyspiel
+
+from benchmarks.measure import Rows, episodes_per_second, training
+from benchmarks.open_spiel_dqn import SelfPlay
+from dqn_dynamic.compiled.jit import kernel
+from dqn_dynamic.compiled.random import Purpose, pick, stream
+from dqn_dynamic.games.base import Game
+from dqn_dynamic.games.opponents import RANDOM
+from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.training.model import Model
+
+GOAL, JUDGING_GAMES, PEER_PATIENCE = 0.9, 300, 60
+
+
+def seconds_to_goal(*overrides: str) -> float:
+    trial = training(*overrides)
+
+    def is_there() -> bool:
+        model = Model(trial.config, trial.learner.model())
+        results = model.series(
+            RANDOM, JUDGING_GAMES, 0.0, stream(trial.episode, Purpose.LATER_GAMES)
+        )
+        return bool(np.mean(results > 0) >= GOAL)
+
+    trial.train(is_there)
+    return float(trial.seconds[trial.episode - 1]) if is_there() else np.inf
+
+
+def peer_seconds_to_goal() -> float:
+    peer, seconds = (
+        SelfPlay(optimizer_str="adam", learning_rate=1e-3, epsilon_decay_duration=20_000),
+        0.0,
+    )
+    while seconds < PEER_PATIENCE:
+        seconds += peer.train(500)
+        if peer.win_rate(JUDGING_GAMES) >= GOAL:
+            break
+    return seconds
+
+
+@kernel
+def playouts(game: Game, games: int, rng: np.ndarray) -> int:
+    moves = 0
+    for _ in range(games):
+        position = game.start()
+        while position.legal:
+            position, moves = game.play(position, pick(rng, position.legal)), moves + 1
+    return moves
+
+
+def our_moves() -> int:
+    return playouts(reversi(), 200_000, stream(0, Purpose.LATER_GAMES))
+
+
+def open_spiel_moves() -> int:
+    game, moves = pyspiel.load_game("othello"), 0
+    for _ in range(1500):
+        state = game.new_initial_state()
+        while not state.is_terminal():
+            state.apply_action(random.choice(state.legal_actions()))
+            moves += 1
+    return moves
+
+
+def pgx_playouts() -> Callable[[], int]:
+    import jax
+    import pgx
+
+    environment, batch = pgx.make("othello"), 1024
+    start, advance = jax.jit(jax.vmap(environment.init)), jax.vmap(environment.step)
+
+    @jax.jit
+    def step(state: Any, key: Any) -> Any:
+        return advance(state, jax.random.categorical(key, jax.numpy.log(state.legal_action_mask)))
+
+    def moves() -> int:
+        keys = jax.random.split(jax.random.PRNGKey(0), batch)
+        state, played = start(keys), 0
+        for key in keys[:60]:
+            played, state = played + (~state.terminated).sum(), step(state, key)
+        return int(played)
+
+    return moves
+
+
+def per_cpu_second(moves: Callable[[], int]) -> float:
+    moves()  # compiles
+    began = time.process_time()
+    return sum(moves() for _ in range(3)) / (time.process_time() - began)
+
+
+def rows() -> Rows:
+    peer = SelfPlay()
+    peer.train(60)  # fills its replay buffer, so that it learns while timed
+    pairs = [(episodes_per_second(f"seed={n}"), 200 / peer.train(200)) for n in range(5)]
+    ours, theirs = np.median(pairs, axis=0)
+    yield "episodes/s", f"{ours:,.0f}; OpenSpiel's DQN {theirs:.0f}; {ours / theirs:.1f}×"
+
+    theirs = peer_seconds_to_goal()
+    bound = "over " if theirs >= PEER_PATIENCE else ""
+    for learner in ("dynamic", "raw", "patches"):
+        mine = np.median([seconds_to_goal(f"learner={learner}", f"seed={n}") for n in range(5)])
+        yield (
+            f"CPU s to {GOAL}, {learner}",
+            f"{mine:.2f}; with Adam {bound}{theirs:.0f}; {bound}{theirs / mine:.0f}×",
+        )
+
+    torch = episodes_per_second("learner=dynamic_torch", "episodes=200")
+    yield "dynamic_torch, episodes/s", f"{torch:.0f}; compiled is {ours / torch:.0f}×"
+
+    ours, pgx, spiel = map(per_cpu_second, (our_moves, pgx_playouts(), open_spiel_moves))
+    yield (
+        "playout moves per CPU s",
+        f"{ours / 1e6:.1f} M; Pgx {pgx / 1e6:.2f} M "
+        f"({ours / pgx:.0f}×); OpenSpiel {spiel / 1e6:.2f} M",
+    )
+
+    # Taking turns chunk by chunk, so that the machine's drift falls on all three alike.
+    seconds = np.zeros(3)
+    for seed in range(4):
+        trials = [training(f"variant={name}", f"seed={seed}") for name in ("baseline", "p1", "p2")]
+        while unfinished := [each for each in trials if each.episode < each.config.episodes]:
+            trial = min(unfinished, key=lambda each: each.episode)
+            goal = trial.episode + 100
+            trial.train(lambda trial=trial, goal=goal: trial.episode >= goal)
+        seconds += [trial.seconds[-1] for trial in trials]
+    yield (
+        "p1 and p2 over the baseline",
+        f"{seconds[1] / seconds[0] - 1:+.1%} and {seconds[2] / seconds[0] - 1:+.1%}",
+    )

@@ -1,0 +1,58 @@
+"""What the benchmarks share."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from dqn_dynamic.config.planner import plan_trial
+from dqn_dynamic.training.trial import Training
+
+Rows = Iterator[tuple[str, str]]
+COMMAND = (sys.executable, "-m", "dqn_dynamic")
+
+
+def training(*overrides: str) -> Training:
+    return Training(plan_trial(overrides).trials[0].config)
+
+
+def episodes_per_second(*overrides: str) -> float:
+    trial = training(*overrides)
+    trial.train()
+    return trial.episode / float(trial.seconds[-1])
+
+
+@dataclass
+class Cost:
+    began: float
+    seconds: float
+    cpu_seconds: float  # of the whole machine, since Ray's processes are nobody's children at exit
+    driver_mb: float
+    worker_mb: float
+
+
+def cost(*command: Any, watch: bool = False, **options: Any) -> Cost:
+    def busy() -> float:
+        times = psutil.cpu_times()
+        return float(times.user + times.nice + times.system)
+
+    began, cpu, driver, worker = time.time(), busy(), 0, 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = psutil.Popen([str(word) for word in command], **quiet, **options)
+    while watch and process.poll() is None:
+        with suppress(psutil.Error):
+            helpers = sum(each.memory_info().rss for each in process.children())
+            driver = max(driver, process.memory_info().rss + helpers)
+            for each in process.children(recursive=True):
+                if each.name().startswith("ray::_run"):
+                    worker = max(worker, each.memory_info().rss)
+        with suppress(psutil.TimeoutExpired):
+            process.wait(1)
+    if process.wait():
+        raise RuntimeError(f"{command} failed")
+    return Cost(began, time.time() - began, busy() - cpu, driver / 1e6, worker / 1e6)

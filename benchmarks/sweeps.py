@@ -1,0 +1,92 @@
+"""Whole commands, as users type them."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import COMMAND, Rows, cost
+from dqn_dynamic import archive
+from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT, embedded_uri, open_client
+from dqn_dynamic.sweep.pools import usable_cpus
+from dqn_dynamic.sweep.ray_settings import ray_environment
+
+# As cheap as a real trial gets. The peer's trials compute nothing at all.
+TRIVIAL = ("variant=baseline", "learner=raw", "raw.planes=1", "evaluation.final_games=2")
+
+
+def hydra_launcher_cpu_seconds(folder: Path) -> float:
+    # Outside the environment, since its pins would downgrade ours.
+    cost(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        folder,
+        "hydra-ray-launcher",
+    )
+    open_client(folder, None)
+    environment = ray_environment(folder, loopback_only=True) | ENVIRONMENT
+    environment |= {"PYTHONPATH": str(folder), "MLFLOW_TRACKING_URI": embedded_uri(folder)}
+    app = Path(__file__).with_name("hydra_launcher_app.py")
+    options = (
+        "hydra/launcher=ray",
+        "hydra.launcher.ray.init.address=local",
+        "+hydra.launcher.ray.init.include_dashboard=false",
+    )
+    return cost(
+        sys.executable, app, "-m", *options, "+seed=range(20)", env=environment, cwd=folder
+    ).cpu_seconds
+
+
+def rows() -> Rows:
+    with tempfile.TemporaryDirectory() as name:
+        out, cache = Path(name), {"DQN_DYNAMIC_CACHE": f"{name}/cache"}
+        first, second = (
+            cost(
+                *COMMAND, "train", "episodes=2", "--out", out / run, env=os.environ | cache
+            ).seconds
+            for run in "ab"
+        )
+        yield "first run's compilation", f"{first - second:.1f} s"
+
+        cost(*COMMAND, "train", *TRIVIAL, "episodes=2", "--out", out / "warm")
+        cost(*COMMAND, "train", "episodes=2", "--out", out / "warm")
+        paper = cost(*COMMAND, "sweep", "--out", out, watch=True)
+        files = sorted(out.glob("paper/trials/*"), key=lambda path: path.stat().st_mtime)
+        metas = [archive.read_meta(path) for path in files]
+        times = [meta["summary"]["train_seconds"] + meta["final_seconds"] for meta in metas]
+        start_up, ideal = (
+            files[0].stat().st_mtime - times[0] - paper.began,
+            sum(times) / usable_cpus(),
+        )
+        ending = paper.began + paper.seconds - files[-1].stat().st_mtime
+        yield (
+            "the paper sweep",
+            (
+                f"{paper.seconds:.1f} s: start-up {start_up:.1f} s, "
+                f"then {(paper.seconds - start_up) / ideal - 1:+.1%} "
+                f"over its trials' {ideal:.1f} s, of which {ending:.1f} "
+                f"s is the report; a worker takes {paper.worker_mb:.0f} MB"
+            ),
+        )
+
+        quick = (
+            ["--help"],
+            ["sweep", "--dry-run"],
+            ["status", "--out", out],
+            ["sweep", "--out", out],
+        )
+        best = [min(cost(*COMMAND, *words).seconds for _ in range(3)) for words in quick]
+        yield "--help, --dry-run, status, rerun", ", ".join(f"{seconds:.2f} s" for seconds in best)
+
+        tracked = (*TRIVIAL, "episodes=2000", "seed=range(20)", "--out", out)
+        ours = cost(*COMMAND, "sweep", "smoke", *tracked).cpu_seconds
+        (out / "peer").mkdir()
+        theirs = hydra_launcher_cpu_seconds(out / "peer")
+        yield (
+            "20 trivial tracked trials, CPU s",
+            f"{ours:.1f}; Hydra's Ray launcher {theirs:.1f}; {theirs / ours:.1f}×",
+        )

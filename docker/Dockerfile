@@ -1,0 +1,23 @@
+# From the repository's root:  docker build -f docker/Dockerfile -t dqn-dynamic .
+FROM python:3.11-slim AS build
+# PyPI's torch brings several GB of CUDA with it.
+ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/cpu"
+ENV PIP_NO_CACHE_DIR=1 PATH=/opt/venv/bin:$PATH
+WORKDIR /source
+COPY constraints.txt .
+RUN python -m venv /opt/venv && pip install $TORCH_SOURCE --constraint constraints.txt torch
+COPY pyproject.toml README.md LICENSE ./
+COPY conf conf
+COPY sweeps sweeps
+COPY dqn_dynamic dqn_dynamic
+RUN pip install --constraint constraints.txt '.[postgres]' \
+    && rm -r /opt/venv/lib/python3.11/site-packages/torch/include \
+             /opt/venv/lib/python3.11/site-packages/torch/test
+
+FROM python:3.11-slim
+COPY --from=build /opt/venv /opt/venv
+ENV PATH=/opt/venv/bin:$PATH MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI=""
+RUN useradd --create-home --uid 1000 researcher && install -d -o researcher /work
+USER researcher
+WORKDIR /work
+CMD ["dqn-dynamic", "sweep", "paper"]

@@ -1,0 +1,91 @@
+"""Each refusal exits 2 with one message, before anything is written."""
+
+import socket
+
+import pytest
+
+from tests.commands import Launch, free_port
+
+
+def refused(folder, *args):
+    before = set(folder.rglob("*"))
+    launch = Launch(*args, cwd=folder, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert launch.exit_code() == 2, launch.output
+    assert launch.output.count("\n") == 1, launch.output
+    assert set(folder.rglob("*")) == before
+    return launch.output
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("sweep sed=3", "Did you mean seed?"),
+        ("sweep +sed=3", "Did you mean seed?"),
+        ("sweep max_age=3", "Did you mean soinn.max_age?"),
+        ("sweep variant=p1p2", "Did you mean p1+p2?"),
+        ("sweep papr", "Did you mean paper?"),
+        ("sweep update.rule=centered", "Did you mean centred?"),
+        ("sweep episodes=many", "episodes cannot be 'many'"),
+        ("sweep episodes=true", "episodes cannot be true"),
+        ("sweep q.epsilon=nan", "q.epsilon cannot be nan"),
+        ("sweep q.epsilon=0.1,2", "less than or equal to 1"),
+        ("sweep seed=0,-1", "seed cannot be -1"),
+        ("sweep seed=0..4", "'seed=range(0,5)'"),
+        ("sweep seed=1-5", "'seed=range(1,6)'"),
+        ("sweep variant=p1, p2", "variant=p1,p2"),
+        ("sweep seed=", "no values"),
+        ("sweep seed=range(0)", "no values"),
+        ("sweep seed=range(0,5,0)", "cannot read the values of seed"),
+        ("sweep seed=shuffle(range(1000000000000))", "100,000"),
+        ("sweep seed=range(9999) soinn.max_age=range(1,999)", "100,000"),
+        ("sweep episodes=1e12", "10000000"),
+        ("sweep soinn.inputs=[disks]", "Did you mean discs?"),
+        ("sweep learner=cnn variant=p1", "no effect"),
+        ("sweep learner=cnn device=cuda", "no GPU"),
+        ("sweep --workers 0", "--workers"),
+        ("sweep --worker-count 2", "Did you mean --workers?"),
+        ("sweep --out /dev/null/runs", "Cannot write to --out"),
+        ("sweep --out /tmp/ray/results", "Ray's temp folder"),
+        ("sweep --tracking-uri mlruns", "tracking URI"),
+        ("sweep --config-dir nowhere", "not a folder"),
+        ("train seed=1,2", "Use `sweep`"),
+        ("swep", "Did you mean sweep?"),
+        ("inspect f5f5", "Move 2, 'f5', is not legal"),
+        ("evaluate nothing.npz", "neither a file"),
+        ("status", "no sweeps in runs"),
+        ("submit slurm sed=1", "Did you mean seed?"),
+        ("submit slurm --time soon", "--time"),
+        ("submit ray --address http://127.0.0.1:9", "absolute path"),
+    ],
+)
+def test_arguments(tmp_path, command, message):
+    assert message in refused(tmp_path, *command.split())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"axes:\n  seed: [0, 1\n", "mine.yaml, line 3: broken YAML"),
+        (b"axes:\n\tseed: 0\n", "line 2: broken YAML"),
+        (b"axes:\n  seed: []\n", "line 2: seed has no values"),
+        (b"axes:\n  seed: 0\n  seed: 1\n", "line 3: seed is given twice"),
+        (b"axes:\n  seed: 0..4\n", "range(0,5)"),
+        (b"axis:\n  seed: 0\n", "Did you mean axes?"),
+        (b"settings:\n  soinn:\n    max_age: -1\n", "line 3: soinn.max_age cannot be -1"),
+        (b"axes: &a\n  seed: *a\n", "aliases"),
+        (b"question: !!python/name:os.system\n", "broken YAML"),
+        ("# 実験\n".encode("shift_jis"), "UTF-8"),
+        (b"", "empty"),
+        pytest.param(b"#" * 300_000, "limit", id="huge"),
+    ],
+)
+def test_files(tmp_path, content, message):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    assert message in refused(tmp_path, "sweep", "mine.yaml")
+
+
+def test_addresses_where_no_ray_listens(tmp_path):
+    assert "Cannot reach" in refused(tmp_path, "sweep", "--address", f"127.0.0.1:{free_port()}")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        assert "Cannot join" in refused(tmp_path, "sweep", "--address", address)

@@ -1,0 +1,133 @@
+"""Real jobs on Debian's Slurm, with a login node and two compute nodes."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.hosts import network
+from tests.commands import STUDY, checkpoints, hashes, mirrored, runs, wait_for
+
+pytestmark = pytest.mark.cluster
+
+CONFIG = """
+ClusterName=test
+SlurmctldHost=head
+SlurmUser=root
+AuthInfo=socket={folder}/munge,cred_expire=10
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/controller.pid
+SlurmdPidFile={folder}/%n.pid
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+MailProg=/bin/true
+ReturnToService=2
+KillWait=10
+NodeName=node[1-2] CPUs=8 RealMemory=8000
+PartitionName=main Nodes=ALL Default=YES State=UP
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "slurm.conf").write_text(CONFIG.format(folder=folder))
+        (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (folder / "key").touch(0o600)
+        (folder / "key").write_bytes(os.urandom(128))
+        with network(folder, {"SLURM_CONF": folder / "slurm.conf"}) as (head, *nodes, _):
+            files = {
+                "socket": "munge",
+                "key-file": "key",
+                "pid-file": "munge.pid",
+                "seed-file": "seed",
+            }
+            head.daemon(
+                "munged", "-F", "--force", *(f"--{k}={folder / v}" for k, v in files.items())
+            )
+            wait_for((folder / "munge").exists)
+            head.daemon("slurmctld", "-D", "-c")
+            for node in nodes:
+                node.daemon("slurmd", "-D")
+            wait_for(lambda: head.run("sinfo", "-h", "-o", "%t %D").strip() == "idle 2", 60)
+            yield head, nodes
+
+
+def submit(head, out, *options):
+    command = (
+        "submit",
+        "slurm",
+        *STUDY,
+        "--nodes",
+        2,
+        "--cpus-per-node",
+        1,
+        "--out",
+        out,
+        *options,
+    )
+    return re.search(r"Slurm job (\d+)", head.launch(*command).succeed())[1]
+
+
+def state(head, job):
+    return re.search(r"JobState=(\w+)", head.run("scontrol", "show", "job", job))[1]
+
+
+def log(out, job):
+    return (out / f"smoke/jobs/slurm-{job}.log").read_text()
+
+
+def finish(head, out, job):
+    wait_for(lambda: state(head, job) not in ("PENDING", "RUNNING", "COMPLETING"), 240)
+    assert state(head, job) == "COMPLETED", log(out, job)
+
+
+def test_two_jobs_share_two_nodes_and_cancelling_one_loses_nothing(cluster, tmp_path, undisturbed):
+    head, nodes = cluster
+    kept, cancelled = tmp_path / "kept", tmp_path / "it's 100% $(touch x) #結果"
+    setup = ("--setup", "echo set-up ran", "--partition", "main", "--sbatch=--comment=a 'b'")
+    first, second = submit(head, kept, *setup), submit(head, cancelled)
+    for node in nodes:
+        wait_for(lambda node=node: len(node.busy_workers()) == 2)
+    wait_for(lambda: checkpoints(cancelled))
+    assert f"Slurm job {second}: RUNNING" in head.launch("status", "--out", cancelled).succeed()
+    head.run("scancel", second)
+    finish(head, kept, first)
+    assert "set-up ran" in log(kept, first)
+    assert "lost its worker" not in log(kept, first)
+    assert hashes(kept) == hashes(undisturbed)
+
+    assert "Stopped by SIGTERM" in log(cancelled, second)
+    assert state(head, second) == "CANCELLED"
+    assert "RUNNING" not in [run.info.status for run in runs(cancelled)]
+    finish(head, cancelled, submit(head, cancelled))
+    assert mirrored(cancelled) == mirrored(undisturbed)
+    assert not any(node.processes("ray::") for node in nodes)
+
+
+def test_near_its_time_limit_a_job_saves_and_requeues_itself(cluster, tmp_path, undisturbed):
+    head, nodes = cluster
+    job = submit(head, tmp_path, "--nodes", 1, "--cpus-per-node", 2)
+    wait_for(lambda: checkpoints(tmp_path))
+    # Slurm looks at time limits twice a minute. Pausing a worker keeps the sweep from ending first.
+    wait_for(lambda: nodes[0].busy_workers() + nodes[1].busy_workers())[0].suspend()
+    head.run("scontrol", "update", f"JobId={job}", "TimeLimit=1")
+    wait_for(lambda: state(head, job) == "PENDING", 90)
+    assert "requeued to go on" in log(tmp_path, job)
+    head.run("scontrol", "update", f"JobId={job}", "TimeLimit=30", "StartTime=now")
+    finish(head, tmp_path, job)
+    assert mirrored(tmp_path) == mirrored(undisturbed)
+
+
+def test_what_slurm_would_refuse_is_refused_before_anything_is_written(cluster, tmp_path):
+    launch = cluster[0].launch("submit", "slurm", "smoke", "--partition", "none", "--out", tmp_path)
+    assert (launch.exit_code(), "partition" in launch.output) == (2, True)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,150 @@
+"""Running the real command line, and reading what it leaves behind."""
+
+import csv
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import ClassVar
+
+import psutil
+
+from dqn_dynamic.config.planner import plan_trial
+from dqn_dynamic.sweep.mirror.tracking import embedded_uri
+
+ROOT = Path(__file__).parent.parent
+# Trials of several slices, so that a fault finds them half done. Tiny SOINNs keep that cheap.
+STUDY = ("smoke", "variant=baseline,p1+p2", "episodes=20000", "soinn.max_nodes=32")
+QUICK = ("episodes=30", "evaluation.final_games=10")
+
+
+def config(*overrides):
+    return plan_trial(overrides).trials[0].config
+
+
+class Launch:
+    started: ClassVar[list] = []
+
+    def __init__(self, *args, env=None, prefix=(), program=None, **options):
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        command = [*prefix, *(program or [sys.executable, "-m", "dqn_dynamic"]), *args]
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            env=os.environ | {key: str(value) for key, value in (env or {}).items()},
+            stdout=self._log,
+            stderr=self._log,
+            **options,
+        )
+        self.started.append(self.process)
+
+    @property
+    def output(self):
+        return os.pread(self._log.fileno(), 1 << 24, 0).decode()
+
+    def exit_code(self, timeout=300):
+        return self.process.wait(timeout)
+
+    def succeed(self):
+        assert self.exit_code() == 0, self.output
+        return self.output
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def busy_workers(self):
+        return [each for each in self.family() if title(each).startswith("ray::_run_slice")]
+
+    @classmethod
+    def end_all(cls):
+        while cls.started:
+            process = cls.started.pop()
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            process.kill()
+
+
+def title(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
+
+
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wait_for(condition, timeout=180):
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def table(out, sweep="smoke"):
+    with (out / sweep / "trials.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def hashes(out, sweep="smoke"):
+    return sorted((row["variant"], row["seed"], row["weights_sha256"]) for row in table(out, sweep))
+
+
+def checkpoints(out):
+    return list(out.glob("*/checkpoints/*.npz"))
+
+
+def client(store):
+    from mlflow import MlflowClient
+
+    return MlflowClient(embedded_uri(store) if isinstance(store, Path) else store)
+
+
+def runs(store, level="seed"):
+    mlflow = client(store)
+    experiments = [each.experiment_id for each in mlflow.search_experiments()]
+    return mlflow.search_runs(experiments, f"tags.level = '{level}'")
+
+
+def mirrored(store):
+    """Every run's status and curves, in a form that two stores can be compared by."""
+    mlflow, found = client(store), []
+    for run in (*runs(store), *runs(store, "mean")):
+        curves = {}
+        for key in run.data.metrics.keys() - {"train_seconds", "episode"}:
+            points = mlflow.get_metric_history(run.info.run_id, key)
+            assert max(Counter(point.step for point in points).values()) == 1, f"{key} is doubled"
+            curves[key] = sorted((point.step, point.value) for point in points)
+        found.append(
+            (run.info.run_name, run.info.status, run.data.tags.get("weights_sha256"), curves)
+        )
+    return sorted(found, key=lambda each: each[0])
+
+
+@contextmanager
+def browser():
+    import shutil
+
+    import pytest
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield launched.new_page(viewport={"width": 1500, "height": 950})
+        launched.close()

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+
+from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT
+from tests.commands import STUDY, Launch, hashes
+
+os.environ.update(ENVIRONMENT)
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """A finished sweep that nothing was done to. Tests copy it before they change it."""
+    out = tmp_path_factory.mktemp("undisturbed")
+    Launch("sweep", *STUDY, "--out", out).succeed()
+    assert len(hashes(out)) == 4
+    return out
+
+
+@pytest.fixture(autouse=True)
+def _no_launch_outlives_its_test():
+    yield
+    Launch.end_all()

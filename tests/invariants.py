@@ -1,0 +1,74 @@
+"""What must hold between SOINN slots and Q-network inputs. Run as a script, with bounds checks."""
+
+import numpy as np
+
+from dqn_dynamic.learners.base import NODES
+from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, SIZE
+from dqn_dynamic.training.trial import Training
+from tests.commands import config
+
+
+def edges_of(soinn):
+    edges, found = soinn.edges, {}
+    for node, link in enumerate(edges.head):
+        degree = 0
+        while link >= 0:
+            assert edges.target[link ^ 1] == node
+            found[frozenset((node, int(edges.target[link])))] = edges.age[link >> 1]
+            link, degree = edges.following[link], degree + 1
+        assert degree == edges.degree[node]
+    return found
+
+
+def check_soinn(soinn):
+    alive, prototypes = soinn.alive, soinn.prototypes
+    assert min(2, soinn.counts[SIZE]) <= soinn.counts[SIZE] == alive.sum() <= soinn.max_nodes
+    assert not soinn.doomed.any()
+    assert soinn.counts[DOOMED] == 0
+    assert not alive[soinn.counts[EXTENT] :].any()
+    for edge, age in edges_of(soinn).items():
+        assert alive[list(edge)].tolist() == [True, True]
+        assert age <= soinn.max_age
+    assert (np.isinf(prototypes.norms) == ~alive).all()
+    copy = (prototypes.transposed[:, : len(alive)] * prototypes.scale).T
+    np.testing.assert_allclose(copy[alive], prototypes.vectors[alive, : copy.shape[1]], atol=1e-4)
+
+
+def check_training(*overrides):
+    training = Training(config("episodes=60", *overrides))
+
+    def check():
+        learner = training.learner
+        soinns = learner.features.soinns
+        for k in range(len(soinns.alive)):
+            check_soinn(soinns.at(k))
+        assert not learner.model()["layers.0.weight"][:, ~soinns.alive.ravel()].any()
+        assert (learner.census[NODES:] == soinns.alive.sum(1)).all()
+        assert (learner.census[NODES:] >= 2).all()
+
+    training.train(check)
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    for seed in range(40):
+        check_training(
+            f"seed={seed}",
+            "variant=p1+p2",
+            f"soinn.max_nodes={rng.choice([2, 3, 17, 64, 65, 300])}",
+            f"soinn.max_age={rng.choice([1, 2, 12, 1000])}",
+            f"soinn.cleanup_period={rng.choice([1, 7, 100, 1000])}",
+            f"network.hidden={rng.choice([1, 33, 64, 130])}",
+            f"deletion.heir={rng.choice(['cosine', 'nearest'])}",
+            f"deletion.p2_accept_zero={rng.choice(['true', 'false'])}",
+            f"q.trace={rng.choice([0, 0.5])}",
+            *(
+                ["learner=patches", "patches.shapes=[discs:a1,legal:a1b1c1,stable:h8g8h7g7]"]
+                if seed % 4 == 0
+                else [
+                    f"sparsity.l1={rng.choice([0, 1e-3])}",
+                    f"soinn.inputs={rng.choice(['[discs:a1-c1,legal+stable]', '[discs,legal,stable]'])}",
+                ]
+            ),
+        )
+    print("all hold")

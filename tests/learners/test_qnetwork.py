@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+
+from dqn_dynamic.compiled.bits import squares
+from dqn_dynamic.games.transcript import planes_of
+from dqn_dynamic.training.model import Model
+from dqn_dynamic.training.trial import Training
+from tests.commands import config
+from tests.positions import random_game
+
+LAYERS = ("layers.0.weight", "layers.0.bias", "layers.1.weight", "layers.1.bias")
+
+
+def trained(*overrides):
+    training = Training(config(*overrides))
+    training.train()
+    return training
+
+
+def one_step(rule, target):
+    """The weights before a step, their change, and the features and their means before it."""
+    training = trained("episodes=20", f"update.rule={rule}", "network.hidden=20", "q.alpha=0.5")
+    learner, (position, move) = training.learner, random_game(training.game, 0)[30]
+    training.game.fill_planes(position, learner.planes)
+    before = {name: learner.model()[name].copy() for name in LAYERS}
+    means, alive = learner.features.centring.means.copy(), learner.features.soinns.alive.copy()
+    learner.evaluate(position.legal)
+    features = learner.features.seen.values.copy()
+    learner.keep()
+    assert (alive == learner.features.soinns.alive).all()
+    learner.learn(move, target, 0.0, 0.0)
+
+    weights = {name: torch.tensor(array, requires_grad=True) for name, array in before.items()}
+    w1, b1, w2, b2 = weights.values()
+    output = (w2 @ torch.nn.functional.leaky_relu(w1 @ torch.tensor(features) + b1, 0.01) + b2)[
+        move
+    ]
+    teacher = (output + 0.5 * (target - output).clamp(-1, 1)).detach()
+    (0.5 * (teacher - output) ** 2).backward()
+    plain = {name: -0.01 * weight.grad.numpy() for name, weight in weights.items()}
+    change = {name: learner.model()[name] - before[name] for name in LAYERS}
+    return change, plain, features.reshape(means.shape), means, alive
+
+
+@pytest.mark.parametrize("target", [0.5, -7.0])
+def test_plain_sgd_matches_autograd(target):
+    change, plain, *_ = one_step("plain", target)
+    for name in LAYERS:
+        assert np.abs(plain[name]).max() > 1e-5
+        np.testing.assert_allclose(change[name], plain[name], atol=3e-8, rtol=1e-3)
+
+
+def test_the_centred_step_follows_its_formula():
+    change, plain, features, means, alive = one_step("centred", 0.5)
+    means += 0.002 * (features - means)
+    deviations = features - means
+    common = deviations.sum(1, keepdims=True) / alive.sum(1, keepdims=True)
+    g, delta = (5 * (deviations - 0.9 * common) * alive).ravel(), plain["layers.0.bias"]
+    np.testing.assert_allclose(change["layers.0.weight"], np.outer(delta, g), atol=3e-8, rtol=1e-3)
+    np.testing.assert_allclose(
+        change["layers.0.bias"], delta * (1 - g @ means.ravel()), atol=3e-8, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["variant=p1+p2", "soinn.cleanup_period=40", "soinn.max_nodes=24", "sparsity.l1=1e-5"],
+        ["update.rule=plain", "network.hidden=7"],
+        ["q.afterstates=true", "q.trace=0.6", "q.final_rate_share=0"],
+    ],
+)
+def test_the_torch_head_agrees_with_the_compiled_one(overrides):
+    ours, theirs = (
+        trained("episodes=8", f"learner={name}", *overrides)
+        for name in ("dynamic", "dynamic_torch")
+    )
+    np.testing.assert_array_equal(ours.records.census, theirs.records.census)
+    np.testing.assert_allclose(ours.records.td_error, theirs.records.td_error, atol=1e-5)
+    for name, array in ours.learner.model().items():
+        np.testing.assert_allclose(array, theirs.learner.model()[name], atol=1e-5)
+
+
+def test_optimiser_state_follows_deaths():
+    learner = trained(
+        "episodes=6",
+        "learner=dynamic_torch",
+        "torch.optimizer=Adam",
+        "torch.layers=2",
+        "soinn.cleanup_period=90",
+    ).learner
+    empty, moments = (
+        ~learner.features.soinns.alive.ravel(),
+        learner.optimizer.state[learner.layer1.weight],
+    )
+    assert (learner.features.soinns.wins.ravel()[empty] > 0).any()
+    for tensor in (moments["exp_avg"], moments["exp_avg_sq"], learner.layer1.weight):
+        assert tensor[:, ~empty].any()
+        assert not tensor[:, empty].any()
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["episodes=200"],
+        ["episodes=200", "soinn.inputs=[stable+discs:a1-h4,legal]"],
+        ["episodes=200", "learner=raw", "raw.planes=2"],
+        ["episodes=200", "learner=patches"],
+        ["episodes=3", "learner=dynamic_torch", "torch.layers=3"],
+        ["episodes=3", "learner=cnn"],
+    ],
+)
+def test_the_torch_module_gives_the_same_outputs(overrides):
+    training = trained(*overrides)
+    model = Model(training.config, training.learner.model())
+    module = model.to_torch()
+    for position, _ in random_game(model.game, 0)[:-1]:
+        outputs = squares(1 if model.player.afterstates else position.legal)
+        model.game.fill_planes(position, training.learner.planes)
+        training.learner.evaluate(1 if model.player.afterstates else position.legal)
+        values = module(torch.tensor(planes_of(model.game, position))[None])[0].detach().numpy()
+        np.testing.assert_allclose(values[outputs], training.learner.q[outputs], atol=2e-5)

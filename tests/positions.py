@@ -1,0 +1,14 @@
+"""Random games to test on."""
+
+import random
+
+from dqn_dynamic.compiled.bits import squares
+
+
+def random_game(game, seed):
+    """Each position with the move played in it; the last has None."""
+    rng, position, played = random.Random(seed), game.start(), []
+    while position.legal:
+        played.append((position, rng.choice(squares(position.legal))))
+        position = game.play(*played[-1])
+    return [*played, (position, None)]

@@ -1,0 +1,81 @@
+"""The one game loop, driven with a learner that records what it is taught."""
+
+import numpy as np
+import pytest
+
+from dqn_dynamic.compiled.random import Purpose, stream
+from dqn_dynamic.games.base import Position
+from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.training.policy import greedy
+from dqn_dynamic.training.selfplay import (
+    Curves,
+    Streams,
+    empty_trajectory,
+    rules_for,
+    train_episodes,
+)
+from tests.commands import config
+
+GAME, VALUE, GAMMA = reversi(), 0.25, 0.99
+
+
+class Recorder:
+    def __init__(self):
+        self.planes, self.q = np.zeros((1, 2), np.int64), np.full(64, VALUE, np.float32)
+        self.census, self.lessons = np.zeros(3, np.int64), []
+
+    def begin_episode(self, episode, learning_rate):
+        self.learning_rate = learning_rate
+
+    def evaluate(self, outputs):
+        pass
+
+    def keep(self):
+        self.kept = tuple(self.planes[0])
+
+    def learn(self, output, reward, discount, best_next):
+        self.lessons.append((self.kept, output, reward + discount * best_next))
+        return 0.0
+
+
+def one_episode(seed, *overrides):
+    """The lessons, and for each move its position, square, successor and whether it explored."""
+    settings, learner, path = config("episodes=1", *overrides), Recorder(), empty_trajectory()
+    streams = Streams(stream(seed, Purpose.EXPLORATION), stream(seed, Purpose.EVALUATION))
+    curves = Curves(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 3), np.int32))
+    train_episodes(
+        GAME, greedy(learner, settings), rules_for(settings), path, streams, curves, 0, 1
+    )
+    moves = []
+    for step in range(len(learner.lessons)):
+        before, move = Position(*path.positions[step].tolist()), int(path.moves[step])
+        moves.append((before, move, GAME.play(before, move), path.explored[step]))
+    return learner.lessons, moves
+
+
+def black_outcome(end):
+    return GAME.outcome(end) * (1 - 2 * end.player)
+
+
+def test_one_step_targets_change_sign_except_after_a_pass():
+    passes = 0
+    for seed in range(12):
+        lessons, moves = one_episode(seed, "q.epsilon=0.5")
+        for lesson, (before, move, after, _) in zip(lessons, moves, strict=True):
+            passed = bool(after.legal) and after.player == before.player
+            target = GAMMA * VALUE * (1 if passed else -1)
+            if not after.legal:
+                target = black_outcome(after) * (1 - 2 * before.player)
+            assert lesson == (before[:2], move, pytest.approx(target))
+            passes += passed
+    assert passes
+
+
+def test_full_traces_carry_the_outcome_back_to_the_last_random_move():
+    lessons, moves = one_episode(1, "q.trace=1")
+    assert any(explored for *_, explored in moves)
+    for_black = black_outcome(moves[-1][2])
+    for lesson, (before, move, _, explored) in zip(lessons, reversed(moves), strict=True):
+        sign = 1 - 2 * before.player
+        assert lesson == (before[:2], move, pytest.approx(sign * for_black))
+        for_black = GAMMA * (sign * VALUE if explored else for_black)
