@@ -7,6 +7,8 @@ from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, SIZE
 from dqn_dynamic.training.trial import Training
 from tests.commands import config
 
+PARTITIONS = ["[discs:a1-c1,legal+stable]", "[discs,legal,stable]"]
+
 
 def edges_of(soinn):
     edges, found = soinn.edges, {}
@@ -67,7 +69,7 @@ if __name__ == "__main__":
                 if seed % 4 == 0
                 else [
                     f"sparsity.l1={rng.choice([0, 1e-3])}",
-                    f"soinn.inputs={rng.choice(['[discs:a1-c1,legal+stable]', '[discs,legal,stable]'])}",
+                    f"soinn.inputs={rng.choice(PARTITIONS)}",
                 ]
             ),
         )

@@ -153,8 +153,10 @@ _SHARED: dict[str, tuple[str, dict[str, Any]]] = {
         {
             "nargs": "*",
             "metavar": "[NAME|FILE] OVERRIDE",
-            "help": ("a shipped sweep (default: paper) or a file, "
-            "then Hydra overrides, which replace its axes"),
+            "help": (
+                "a shipped sweep (default: paper) or a file, "
+                "then Hydra overrides, which replace its axes"
+            ),
         },
     ),
     "overrides": (

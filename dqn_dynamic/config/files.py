@@ -58,9 +58,7 @@ def read_yaml(path: Path) -> dict[tuple[str, ...], Entry]:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         start = (
-            f" {error.context} from line {_line(error.context_mark)}"
-            if error.context_mark
-            else ""
+            f" {error.context} from line {_line(error.context_mark)}" if error.context_mark else ""
         )
         line = _line(error.problem_mark)
         raise BadInput(f"{path}, line {line}: broken YAML: {error.problem}{start}.") from None

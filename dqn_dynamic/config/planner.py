@@ -128,8 +128,10 @@ class _Planner:
             if key == "variant" and key in typed:
                 read = any(arm.config.variant in map(str, entry.value) for arm in arms)
             if not read:
-                problem = (f"{entry.origin}: {key} has no effect with "
-                f"learner={learners} and these settings")
+                problem = (
+                    f"{entry.origin}: {key} has no effect with "
+                    f"learner={learners} and these settings"
+                )
                 if key in typed:
                     raise BadInput(f"{problem}.")
                 self.notes.append(f"{problem}, so it is left out.")

@@ -65,9 +65,7 @@ def test_tournament_games_replay():
         assert not end.legal
         assert len(squares(black)) == int(record["black_discs"])
         assert len(squares(white)) == int(record["white_discs"])
-        assert sum(a.player == b.player for a, b in pairwise(before)) == int(
-            record["passes"]
-        )
+        assert sum(a.player == b.player for a, b in pairwise(before)) == int(record["passes"])
 
 
 @pytest.mark.parametrize("seed", range(12))
