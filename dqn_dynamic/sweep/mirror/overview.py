@@ -27,6 +27,7 @@ class Overview:
         self.plan = self.folder.plan()
         self._arms = {arm.id: arm for arm in self.plan.arms}
         self._planned = set(self._arms)
+        self._set_experiment_tag(view.TAG, view.STATE)
 
     def arm(self, trial: str) -> Arm:
         if (arm_id := trial.rpartition("-")[2]) not in self._arms:
@@ -56,7 +57,6 @@ class Overview:
         for arm_id, parent in self.experiment.arms.items():
             status = "FINISHED" if arm_id not in unfinished else "RUNNING" if is_live else "KILLED"
             self.experiment.set_status(parent, status)
-        self._set_experiment_tag(view.TAG, view.STATE)
 
     def attach_report(self) -> None:
         """To the first arm's run, with a link from the experiment's description."""

@@ -32,7 +32,7 @@ def serve_ui(folder: SweepFolder, port: int, say: Say, ready: Callable[[str], No
     """Runs until a stop signal. `ready` gets the link to the sweep's prepared view."""
     _check_port(port)
     with catch_stop_signals() as stop, tempfile.TemporaryFile() as log:
-        experiment_id = _experiment_id(folder) or _mirror(folder, say, stop)
+        experiment_id = _mirrored_experiment(folder) or _mirror(folder, say, stop)
         follow_move(folder.out)
         command = [sys.executable, "-m", "uvicorn", "mlflow.server.fastapi_app:app"]
         # What `mlflow server` runs, without the process of several hundred MB that waits for it.
@@ -82,18 +82,25 @@ def _check_port(port: int) -> None:
         raise BadInput(f"Cannot listen on port {port}: {reason}. Choose one with --port.") from None
 
 
-def _experiment_id(folder: SweepFolder) -> str | None:
-    """Read with SQLite, because importing MLflow here would double the memory and the wait."""
+def _mirrored_experiment(folder: SweepFolder) -> str | None:
+    """Its id, unless it is behind. Importing MLflow to ask would double the memory and the wait."""
     if not (folder.out / "mlflow.db").exists():
         return None
-    query = """SELECT experiment_id FROM experiments JOIN experiment_tags USING (experiment_id)
-               WHERE value = ? AND lifecycle_stage = 'active'"""
+    query = """
+        SELECT experiment_id, count(run_uuid) FILTER (status = 'FINISHED' AND tags.key = 'trial'),
+               count(run_uuid) FILTER (status != 'FINISHED' AND tags.key = 'arm')
+        FROM experiments JOIN experiment_tags USING (experiment_id)
+        LEFT JOIN (SELECT * FROM runs WHERE lifecycle_stage = 'active') USING (experiment_id)
+        LEFT JOIN tags USING (run_uuid)
+        WHERE experiment_tags.value = ? AND experiments.lifecycle_stage = 'active'"""
     with closing(sqlite3.connect(folder.out / "mlflow.db", timeout=30)) as database:
-        found = database.execute(query, [folder.identity()]).fetchone()
-    return str(found[0]) if found else None
+        found, trials, open_arms = database.execute(query, [folder.identity()]).fetchone()
+    is_current = trials == len(folder.stored(folder.result)) and not open_arms
+    return str(found) if found is not None and (is_current or folder.is_running()) else None
 
 
 def _mirror(folder: SweepFolder, say: Say, stop: Stop) -> str:
+    say(f"Bringing {folder.out / 'mlflow.db'} up to date first.")
     with closing(MirrorHandle(folder, None, say, live=False)) as mirror:
         mirror.finish(stop)
     if not mirror.experiment_id:
