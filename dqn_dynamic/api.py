@@ -1,8 +1,10 @@
 """The Python interface. docs/python.md has examples."""
 
+import importlib
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -142,14 +144,14 @@ def evaluate(
 
 def execute(plan: Plan, options: Options) -> tuple[Outcome, "Summary"]:
     """A launch with its report: what the command line and the functions above share."""
-    summaries = []
+    summaries, preload = [], partial(importlib.import_module, "dqn_dynamic.report.page")
 
     def summarise(folder: SweepFolder) -> None:
         from dqn_dynamic.report.build import build_report
 
         summaries.append(build_report(folder))
 
-    return launch(plan, options, summarise), summaries[0]
+    return launch(plan, options, summarise, preload), summaries[0]
 
 
 def _run(plan: Plan, options: Options) -> "DataFrame":

@@ -38,7 +38,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    """In one line."""
+    text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return text.partition("\n")[0]
 
 
 def redact(text: str, uri: str = "") -> str:

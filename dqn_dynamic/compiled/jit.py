@@ -45,7 +45,10 @@ def either(function: F) -> F:
 
 
 def either_method(function: F) -> F:
-    """Like `either`, for a NamedTuple's method. Compiled code picks it by the tuple's class."""
+    """Like `either`, for a NamedTuple's method. Compiled code picks it by the tuple's class.
+
+    The name becomes a method of every NamedTuple, so no field may have it.
+    """
     name, arity = function.__name__, function.__code__.co_argcount
     if _method_arities.get(name, arity) != arity:
         raise TypeError(f"compiled methods named {name} must all take the same arguments")

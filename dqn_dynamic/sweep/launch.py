@@ -48,7 +48,12 @@ def check(options: Options) -> None:
     check_uri(options.tracking_uri)
 
 
-def launch(plan: Plan, options: Options, summarise: Callable[[SweepFolder], object]) -> Outcome:
+def launch(
+    plan: Plan,
+    options: Options,
+    summarise: Callable[[SweepFolder], object],
+    while_ray_starts: Callable[[], object],
+) -> Outcome:
     """Run what is not stored yet. `summarise` writes the report, which the mirror then attaches."""
     check(options)
     check_writable(options.out)
@@ -68,6 +73,8 @@ def launch(plan: Plan, options: Options, summarise: Callable[[SweepFolder], obje
                     say("Compiling the game loop, once for this machine: about 20 s.")
             mirror = MirrorHandle(folder, options.tracking_uri, say)
             held.callback(mirror.close)
+            if isinstance(pool, RayPool):
+                while_ray_starts()
             progress = computing.enter_context(closing(Progress(plan)))
             scheduler = Scheduler(folder, plan, results, progress, mirror.changed)
             scheduler.run(pool or InProcessPool(stop), stop)

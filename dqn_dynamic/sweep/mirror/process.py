@@ -29,7 +29,7 @@ class Mirror:
             try:
                 return self._follow(Experiment(self.folder, self.uri))
             except Exception as error:
-                reason = redact(describe(error), self.uri or "").partition("\n")[0]
+                reason = redact(describe(error), self.uri or "")
                 self._listen(0)
                 self.channel.send(
                     "trouble", reason=reason[:300], after_finish="finish" in self.orders
