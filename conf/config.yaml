@@ -45,7 +45,7 @@ deletion:
   heir: cosine
   p2_min_age: 3
   p2_max_neighbours: 2
-  p2_accept_zero: false
+  p2_zero_weights: ordinary
 
 sparsity:
   l1: 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dqn_dynamic.learners.base import NODES
-from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, SIZE
+from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, RETIRED, SIZE
 from dqn_dynamic.training.trial import Training
 from tests.commands import config
 
@@ -24,7 +24,7 @@ def edges_of(soinn):
 
 def check_soinn(soinn):
     alive, prototypes = soinn.alive, soinn.prototypes
-    assert min(2, soinn.counts[SIZE]) <= soinn.counts[SIZE] == alive.sum() <= soinn.max_nodes
+    assert soinn.counts[SIZE] == alive.sum() <= soinn.max_nodes - soinn.counts[RETIRED]
     assert not soinn.doomed.any()
     assert soinn.counts[DOOMED] == 0
     assert not alive[soinn.counts[EXTENT] :].any()
@@ -62,7 +62,7 @@ if __name__ == "__main__":
             f"soinn.cleanup_period={rng.choice([1, 7, 100, 1000])}",
             f"network.hidden={rng.choice([1, 33, 64, 130])}",
             f"deletion.heir={rng.choice(['cosine', 'nearest'])}",
-            f"deletion.p2_accept_zero={rng.choice(['true', 'false'])}",
+            f"deletion.p2_zero_weights={rng.choice(['ordinary', 'delete', 'retire'])}",
             f"q.trace={rng.choice([0, 0.5])}",
             *(
                 ["learner=patches", "patches.shapes=[discs:a1,legal:a1b1c1,stable:h8g8h7g7]"]

@@ -9,6 +9,7 @@ from dqn_dynamic.config.inputs import PLANES, partition, patch_inputs
 from dqn_dynamic.errors import BadInput, suggest
 
 Heir = Literal["cosine", "nearest"]
+ZeroWeights = Literal["ordinary", "delete", "retire"]
 
 _EVERY_LEARNER = ("variant", "learner", "game", "seed", "episodes", "q", "network", "evaluation")
 _GROWING = ("p1", "p2", "soinn", "deletion")
@@ -89,7 +90,10 @@ class Deletion(Section):
     heir: Heir = setting("Who inherits under p1: the most similar weights, or nearest prototype.")
     p2_min_age: int = setting("Clean-up periods before p2 may nominate a node.", ge=0, le=10**6)
     p2_max_neighbours: int = setting("The most neighbours of an accepted nominee.", ge=0, le=16384)
-    p2_accept_zero: bool = setting("p2 also removes every old node whose weights are all zero.")
+    p2_zero_weights: ZeroWeights = setting(
+        "What p2 does with old nodes whose weights are all zero: treat them as any other, delete "
+        "them all, or also retire their places, so that the SOINN cannot grow back."
+    )
 
 
 class Sparsity(Section):
@@ -183,7 +187,7 @@ class Config(Section):
             "deletion.heir": not self.p1,
             "deletion.p2_min_age": not self.p2,
             "deletion.p2_max_neighbours": not self.p2,
-            "deletion.p2_accept_zero": not self.p2,
+            "deletion.p2_zero_weights": not self.p2,
             "update.mean_rate": self.update.rule == "plain",
             "update.gain": self.update.rule == "plain",
             "update.common_share": self.update.rule == "plain",

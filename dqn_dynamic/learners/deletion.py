@@ -17,6 +17,7 @@ from dqn_dynamic.learners.soinn.graph import (
     FEWEST_NODES,
     INPUTS_SEEN,
     NONE,
+    RETIRED,
     SIZE,
     Soinn,
 )
@@ -41,7 +42,8 @@ class Deletion(NamedTuple):
     p2: bool
     p2_min_age: int  # in inputs
     p2_max_neighbours: int
-    p2_accept_zero: bool
+    p2_deletes_zeros: bool
+    p2_retires_zeros: bool
     census: np.ndarray  # int64[3 + SOINNs]
 
     @method
@@ -83,19 +85,22 @@ class Deletion(NamedTuple):
             is_old = soinn.counts[INPUTS_SEEN] - soinn.born[slot] >= self.p2_min_age
             if soinn.alive[slot] and not soinn.doomed[slot] and is_old:
                 strength = absolute_sum(weights[slot])
-                if strength == 0 and self.p2_accept_zero:
-                    self.decide(soinn, slot, True)
+                if strength == 0 and self.p2_deletes_zeros:
+                    if self.decide(soinn, slot, True) and self.p2_retires_zeros:
+                        soinn.counts[RETIRED] += 1
                 elif strength < weakest:
                     nominee, weakest = slot, strength
         if nominee != NONE:
             self.decide(soinn, nominee, soinn.edges.degree[nominee] <= self.p2_max_neighbours)
 
     @method
-    def decide(self, soinn: Soinn, nominee: int, dispensable: bool) -> None:
+    def decide(self, soinn: Soinn, nominee: int, dispensable: bool) -> bool:
+        accepted = dispensable and soinn.survivors() > FEWEST_NODES
         self.census[NOMINATED] += 1
-        if dispensable and soinn.survivors() > FEWEST_NODES:
+        if accepted:
             self.census[ACCEPTED] += 1
             soinn.doom(nominee)
+        return accepted
 
 
 def deletion_rules(config: Config, soinn_count: int) -> Deletion:
@@ -105,6 +110,7 @@ def deletion_rules(config: Config, soinn_count: int) -> Deletion:
         p2=config.p2,
         p2_min_age=config.deletion.p2_min_age * config.soinn.cleanup_period,
         p2_max_neighbours=config.deletion.p2_max_neighbours,
-        p2_accept_zero=config.deletion.p2_accept_zero,
+        p2_deletes_zeros=config.deletion.p2_zero_weights != "ordinary",
+        p2_retires_zeros=config.deletion.p2_zero_weights == "retire",
         census=np.zeros(NODES + soinn_count, np.int64),
     )

@@ -25,7 +25,7 @@ _AS_IN_THE_PAPER = {
     "sparsity.l1": 0,
     "sparsity.group_lasso": 0,
     "deletion.heir": "cosine",
-    "deletion.p2_accept_zero": False,
+    "deletion.p2_zero_weights": "ordinary",
 }
 _COLUMNS = (
     *((measure.key, measure.title, 3) for measure in RATES),

@@ -30,7 +30,6 @@ class Trajectory(NamedTuple):
     positions: np.ndarray  # int64[moves, 4]
     moves: np.ndarray  # int64[moves]
     best_values: np.ndarray  # float64[moves]
-    explored: np.ndarray  # bool[moves]
 
 
 class Curves(NamedTuple):
@@ -59,24 +58,21 @@ def rules_for(config: Config) -> Rules:
 
 def empty_trajectory() -> Trajectory:
     n = _MOST_MOVES
-    return Trajectory(
-        np.zeros((n, 4), np.int64), np.zeros(n, np.int64), np.zeros(n), np.zeros(n, bool)
-    )
+    return Trajectory(np.zeros((n, 4), np.int64), np.zeros(n, np.int64), np.zeros(n))
 
 
 @either
 def _learn_from_returns(
     game: Game, policy: Greedy, rules: Rules, path: Trajectory, length: int, end: Position
 ) -> float:
-    """Walk back through a finished game with Watkins's λ-return, which stops at a random move."""
+    """Walk back through a finished game with Peng's λ-return, which runs on through random moves."""
     learner, errors = policy.learner, 0.0
     after, value = end, policy.final_reward(game, end)
     for step in range(length - 1, -1, -1):
         own, other, legal, player = path.positions[step]
         position = Position(own, other, legal, player)
         move_return = perspective(position, after) * (rules.gamma if after.legal else 1.0) * value
-        trace = 0.0 if path.explored[step] else rules.trace
-        value = trace * move_return + (1 - trace) * path.best_values[step]
+        value = rules.trace * move_return + (1 - rules.trace) * path.best_values[step]
         output = POSITION_VALUE if policy.afterstates else int(path.moves[step])
         game.fill_planes(position, learner.planes)
         learner.evaluate(0)
@@ -111,7 +107,6 @@ def _self_play(
         for field in range(4):
             path.positions[length, field] = position[field]
         path.moves[length], path.best_values[length] = move, best_value
-        path.explored[length] = move != best_move
         previous, position, length = position, game.play(position, move), length + 1
 
     outcome = game.outcome(position)

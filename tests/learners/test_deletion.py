@@ -70,7 +70,7 @@ def test_p2(edges, born, survivors, counts):
 
 def test_sparse_p2_removes_silent_nodes_but_leaves_two():
     everyone = [(a, b) for a in range(4) for b in range(a)]
-    sparse = ["variant=p2", "deletion.p2_accept_zero=true"]
+    sparse = ["variant=p2", "deletion.p2_zero_weights=delete"]
     assert prune(sparse, [(1, 1), (0, 0), (1, 0), (2, 2)], everyone, seen=3000)[1] == [0, 2, 3]
     assert prune(sparse, [(0, 0)] * 4, everyone, seen=3000)[1] == [2, 3]
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.games.base import Position
 from dqn_dynamic.games.reversi.game import reversi
@@ -39,7 +40,7 @@ class Recorder:
 
 
 def one_episode(seed, *overrides):
-    """The lessons, and for each move its position, square, successor and whether it explored."""
+    """The lessons, and for each move its position, square and successor."""
     settings, learner, path = config("episodes=1", *overrides), Recorder(), empty_trajectory()
     streams = Streams(stream(seed, Purpose.EXPLORATION), stream(seed, Purpose.EVALUATION))
     curves = Curves(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 3), np.int32))
@@ -49,7 +50,7 @@ def one_episode(seed, *overrides):
     moves = []
     for step in range(len(learner.lessons)):
         before, move = Position(*path.positions[step].tolist()), int(path.moves[step])
-        moves.append((before, move, GAME.play(before, move), path.explored[step]))
+        moves.append((before, move, GAME.play(before, move)))
     return learner.lessons, moves
 
 
@@ -61,7 +62,7 @@ def test_one_step_targets_change_sign_except_after_a_pass():
     passes = 0
     for seed in range(12):
         lessons, moves = one_episode(seed, "q.epsilon=0.5")
-        for lesson, (before, move, after, _) in zip(lessons, moves, strict=True):
+        for lesson, (before, move, after) in zip(lessons, moves, strict=True):
             passed = bool(after.legal) and after.player == before.player
             target = GAMMA * VALUE * (1 if passed else -1)
             if not after.legal:
@@ -71,11 +72,13 @@ def test_one_step_targets_change_sign_except_after_a_pass():
     assert passes
 
 
-def test_full_traces_carry_the_outcome_back_to_the_last_random_move():
-    lessons, moves = one_episode(1, "q.trace=1")
-    assert any(explored for *_, explored in moves)
-    for_black = black_outcome(moves[-1][2])
-    for lesson, (before, move, _, explored) in zip(lessons, reversed(moves), strict=True):
+@pytest.mark.parametrize("trace", [0.5, 1])
+def test_returns_blend_the_outcome_with_later_values(trace):
+    lessons, moves = one_episode(1, f"q.trace={trace}", "q.margin_share=0.5")
+    end = moves[-1][2]
+    own, other = (len(squares(discs)) for discs in end[:2])
+    for_black = (np.sign(own - other) + (own - other) / (own + other)) / 2 * (1 - 2 * end.player)
+    for lesson, (before, move, _) in zip(lessons, reversed(moves), strict=True):
         sign = 1 - 2 * before.player
         assert lesson == (before[:2], move, pytest.approx(sign * for_black))
-        for_black = GAMMA * (sign * VALUE if explored else for_black)
+        for_black = GAMMA * (trace * for_black + (1 - trace) * sign * VALUE)

@@ -17,7 +17,7 @@ FEWEST_NODES = 2
 _NEIGHBOUR_SLOWDOWN = 100
 
 # Indices into `Soinn.counts`. EXTENT covers every live slot and is a whole number of blocks.
-SIZE, EXTENT, INPUTS_SEEN, DOOMED, WINNER = range(5)
+SIZE, EXTENT, INPUTS_SEEN, DOOMED, WINNER, RETIRED = range(6)
 
 
 class Soinn(NamedTuple):
@@ -28,7 +28,7 @@ class Soinn(NamedTuple):
     wins: np.ndarray  # int64[slots]
     born: np.ndarray  # int64[slots], in inputs seen
     distances: np.ndarray  # float32[slots], squared, to the input measured last
-    counts: np.ndarray  # int64[5]
+    counts: np.ndarray  # int64[6]
     max_nodes: int
     max_age: int
     cleanup_period: int
@@ -68,7 +68,7 @@ class Soinn(NamedTuple):
             winner = self.counts[WINNER]
             nearest, self.distances[winner] = self.distances[winner], np.inf
             second = argmin(self.distances[: self.counts[EXTENT]])
-            if self.counts[SIZE] == self.max_nodes or (
+            if self.counts[SIZE] + self.counts[RETIRED] == self.max_nodes or (
                 self.covers(winner, x) and self.covers(second, x)
             ):
                 self.edges.connect(winner, second)
@@ -185,7 +185,7 @@ def empty_soinns(count: int, dimensions: int, config: schema.Soinn) -> Soinn:
         wins=np.zeros((count, slots), np.int64),
         born=np.zeros((count, slots), np.int64),
         distances=floats(count, slots),
-        counts=np.zeros((count, 5), np.int64),
+        counts=np.zeros((count, 6), np.int64),
         max_nodes=config.max_nodes,
         max_age=config.max_age,
         cleanup_period=config.cleanup_period,
