@@ -16,7 +16,6 @@ from dqn_dynamic.sweep import table
 from dqn_dynamic.sweep.launch import Options, Outcome, launch
 from dqn_dynamic.sweep.mirror.server import fetch_model
 from dqn_dynamic.sweep.mirror.tracking import chosen_uri
-from dqn_dynamic.sweep.progress import say
 from dqn_dynamic.sweep.store import SweepFolder, sweep_folders
 
 if TYPE_CHECKING:
@@ -155,8 +154,6 @@ def execute(plan: Plan, options: Options) -> tuple[Outcome, "Summary"]:
 
 
 def _run(plan: Plan, options: Options) -> "DataFrame":
-    for note in plan.notes:
-        say(note)
     outcome, _ = execute(plan, options)
     if outcome.failures:
         trial, reason = next(iter(outcome.failures.items()))

@@ -3,7 +3,7 @@
 import shlex
 from argparse import Namespace
 
-from dqn_dynamic.cli.running import introduce, planned, run
+from dqn_dynamic.cli.running import planned, run
 from dqn_dynamic.cluster import allocation, ray_jobs, slurm
 from dqn_dynamic.config.planner import plan_sweep
 from dqn_dynamic.errors import Error
@@ -33,7 +33,7 @@ def submit_slurm(args: Namespace) -> None:
         print(slurm.batch_script(plan, folder, wanted), end="")
         return
     job = slurm.submit(plan, folder, wanted, uri)
-    introduce(plan)
+    print(plan.introduction())
     print(
         f"Submitted Slurm job {job}. Follow it with: "
         f"dqn-dynamic status --out {shlex.quote(str(args.out))}"
@@ -63,6 +63,6 @@ def submit_ray(args: Namespace) -> None:
         print(ray_jobs.entrypoint(options))
         return
     job = ray_jobs.submit(plan, args.address, options)
-    introduce(plan)
+    print(plan.introduction())
     print(f"Submitted Ray job {job}. Results go to {args.out / plan.name} on the cluster's head.")
     print(f"Follow it with: ray job logs --follow --address {shlex.quote(args.address)} {job}")

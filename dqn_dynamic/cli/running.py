@@ -36,24 +36,12 @@ def train(args: Namespace) -> int:
     return run(plan_trial(args.words, args.config_dir), options, args.dry_run)
 
 
-def introduce(plan: Plan) -> None:
-    say(
-        f"{plan.name}: {len(plan.trials):,} trials = "
-        f"{len(plan.arms):,} arms × {len(plan.seeds):,} seeds"
-        if len(plan.trials) > 1
-        else f"{plan.name}: one trial"
-    )
-    for note in plan.notes:
-        say(note)
-
-
 def run(plan: Plan, options: Options, dry_run: bool = False) -> int:
     check(options)
     if dry_run:
         return _preview(plan, SweepFolder(options.out / plan.name))
     from dqn_dynamic.api import execute
 
-    introduce(plan)
     outcome, summary = execute(plan, options)
     print_summary(summary.table, summary.findings)
     uri, out = (
@@ -76,7 +64,7 @@ def run(plan: Plan, options: Options, dry_run: bool = False) -> int:
 
 
 def _preview(plan: Plan, folder: SweepFolder) -> int:
-    introduce(plan)
+    print(plan.introduction())
     stored = folder.stored(folder.result)
     done = Counter(trial.arm.id for trial in plan.trials if trial.name in stored)
     rows = [["arm", "episodes", "stored", "to run"]]

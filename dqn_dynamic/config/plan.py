@@ -88,6 +88,10 @@ class Plan:
         ]
         return ", ".join(parts) or (arm.config.variant if keys is None else "")
 
+    def introduction(self) -> str:
+        size = f"{len(self.arms):,} × {len(self.seeds):,} seeds = {len(self.trials):,} trials"
+        return "\n".join([f"{self.name}: {size if self.trials[1:] else 'one trial'}", *self.notes])
+
     def to_json(self) -> dict[str, Any]:
         arms = [{"id": arm.id, "config": arm.config.model_dump()} for arm in self.arms]
         names = ("name", "question", "command", "axes", "seeds")

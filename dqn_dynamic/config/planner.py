@@ -99,27 +99,27 @@ class _Planner:
 
     def _arms(self, combinations: list[Layer]) -> list[Arm]:
         """A variant that loses what sets it apart is planned once, under the name that fits."""
+        wanted = [(chosen, Arm.of(self._config(chosen))) for chosen in combinations]
+        twins = {_unnamed(arm): arm for chosen, arm in wanted if self._is_intact(chosen, arm)}
         arms: dict[str, Arm] = {}
-        by_settings: dict[str, Arm] = {}
-        baseline = {"variant": Entry(BASELINE, "")}
-        for chosen in combinations:
-            arm = Arm.of(self._config(chosen))
-            own, name = self._variant(self._top(chosen)["variant"]), arm.config.variant
-            if any(arm.settings.get(key) != entry.value for key, entry in own.items()):
-                plain = Arm.of(self._config(chosen | baseline))
-                arm = (
-                    plain
-                    if _unnamed(plain) == _unnamed(arm)
-                    else by_settings.get(_unnamed(arm), arm)
-                )
+        for chosen, arm in wanted:
+            if not self._is_intact(chosen, arm):
+                name = arm.config.variant
+                plain = Arm.of(self._config(chosen | {"variant": Entry(BASELINE, "")}))
+                twins.setdefault(_unnamed(plain), plain)
+                arm = twins.setdefault(_unnamed(arm), arm)
                 if arm.config.variant != name:
                     self.notes.append(
-                        f"With learner={arm.config.learner} and these settings, variant {name} is "
-                        f"the same as {arm.config.variant}, and is planned once under that name."
+                        f"With learner={arm.config.learner} and these settings, variant {name} "
+                        f"is planned once, as {arm.config.variant}."
                     )
-            by_settings.setdefault(_unnamed(arm), arm)
             arms.setdefault(arm.id, arm)
         return list(arms.values())
+
+    def _is_intact(self, chosen: Layer, arm: Arm) -> bool:
+        """Whether all that its variant sets is read, and not overridden."""
+        own = self._variant(self._top(chosen)["variant"])
+        return all(arm.settings.get(key) == entry.value for key, entry in own.items())
 
     def _check_all_are_read(self, arms: list[Arm], axes: Layer, typed: Layer) -> None:
         learners = ",".join(_distinct([arm.config.learner for arm in arms]))

@@ -62,6 +62,7 @@ def launch(
         with ExitStack() as computing:
             pool = _join_cluster(plan, options, stop, computing)
             held.enter_context(folder.claim())
+            say(plan.introduction())
             folder.adopt(plan, say)
             results = folder.finished(plan, say)
             for name in folder.stored(folder.checkpoint) & results.keys():

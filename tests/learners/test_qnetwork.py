@@ -28,7 +28,7 @@ def one_step(rule, target):
     learner.evaluate(position.legal)
     features = learner.features.seen.values.copy()
     learner.keep()
-    assert (alive == learner.features.soinns.alive).all()
+    assert learner.features.soinns.alive[alive].all()
     learner.learn(move, target, 0.0, 0.0)
 
     weights = {name: torch.tensor(array, requires_grad=True) for name, array in before.items()}

@@ -8,9 +8,14 @@ from dqn_dynamic.compiled.bits import bitboard, shift_down, wrapping_product
 from dqn_dynamic.compiled.jit import kernel
 
 EDGES = bitboard(0xFF818181818181FF)
+STABLE, GAINING = range(2)
 _FILE_A = 0x0101010101010101
 _GATHER = 0x0102040810204080  # multiplying file a by this lines it up in the top byte
 _SCATTER = 0x0002040810204081  # multiplying seven bits by this lays them along file a
+
+
+def _empty(occupied: int) -> list[int]:
+    return [1 << square for square in range(8) if not occupied >> square & 1]
 
 
 def _place(own: int, other: int, disc: int) -> tuple[int, int]:
@@ -25,22 +30,31 @@ def _place(own: int, other: int, disc: int) -> tuple[int, int]:
 
 @cache
 def edge_table() -> np.ndarray:
-    """uint8[own, other]: the discs of `own` that no order of moves on this edge flips."""
+    """uint8[2, own, other], for one edge.
+
+    STABLE has the discs of `own` that no order of moves flips, and GAINING the squares on which
+    `own` would add to those.
+    """
 
     @cache
     def survivors(own: int, other: int) -> int:
         safe = own
-        for disc in (1 << square for square in range(8) if not (own | other) >> square & 1):
+        for disc in _empty(own | other):
             if safe:
                 safe &= survivors(*_place(own, other, disc))
                 safe &= survivors(*reversed(_place(other, own, disc)))
         return safe
 
-    table = np.zeros((256, 256), np.uint8)
+    table = np.zeros((2, 256, 256), np.uint8)
     for own in range(256):
         for other in range(256):
             if not own & other:
-                table[own, other] = survivors(own, other)
+                stable = table[STABLE, own, other] = survivors(own, other)
+                table[GAINING, own, other] = sum(
+                    disc
+                    for disc in _empty(own | other)
+                    if survivors(*_place(own, other, disc)) != stable
+                )
     return table
 
 
@@ -50,7 +64,8 @@ def _file(board: int, file: int) -> int:
 
 
 @kernel
-def stable_on_edges(table: np.ndarray, own: int, other: int) -> int:
+def on_edges(table: np.ndarray, own: int, other: int) -> int:
+    """One half of `edge_table`, looked up for all four edges."""
     top = np.int64(table[own & 0xFF, other & 0xFF])
     bottom = np.int64(table[shift_down(own, 56), shift_down(other, 56)])
     # The files' corners are left out: the ranks have them already.

@@ -20,7 +20,7 @@ _WHITE_START = 1 << 27 | 1 << 36  # d4, e5
 
 
 class Reversi(NamedTuple):
-    edges: np.ndarray  # uint8[256, 256]
+    edges: np.ndarray  # uint8[2, 256, 256]
 
     @method
     def start(self) -> Position:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dqn_dynamic.compiled.bits import first, rest, shift_down
 from dqn_dynamic.compiled.jit import kernel
-from dqn_dynamic.games.reversi.edges import EDGES, stable_on_edges
+from dqn_dynamic.games.reversi.edges import EDGES, GAINING, STABLE, on_edges
 from dqn_dynamic.games.reversi.rules import legal_moves, place
 
 Lines = tuple[int, int, int, int]  # squares, for the axes with steps 1, 7, 8 and 9
@@ -50,7 +50,7 @@ def _anchored(stable: int, full: Lines) -> int:
 
 @kernel
 def stable_discs(table: np.ndarray, own: int, other: int) -> int:
-    stable, full = stable_on_edges(table, own, other), _full_lines(own | other)
+    stable, full = on_edges(table[STABLE], own, other), _full_lines(own | other)
     previous = -1
     while stable != previous:
         previous, stable = stable, stable | own & _anchored(stable, full)
@@ -62,18 +62,14 @@ def _gaining_moves(
     table: np.ndarray, own: int, other: int, moves: int, stable: int, one_is_enough: bool
 ) -> int:
     """Those of `moves` after which `own` has more stable discs than `stable`."""
-    # If filling every move at once anchors nothing new, no single one of them does.
+    gaining = moves & on_edges(table[GAINING], own, other)
+    # If filling every move at once anchors no new inner square, no single move does.
     hopeful = _anchored(stable, _full_lines(own | other | moves)) & ~stable
-    if not hopeful:
-        moves &= EDGES
-    gaining = 0
-    while moves and not (gaining and one_is_enough):
+    moves &= ~gaining
+    while hopeful and moves and not (gaining and one_is_enough):
         move, moves = first(moves), rest(moves)
         mine, theirs = place(own, other, move)
-        inner = mine & hopeful
-        if inner:
-            inner &= _anchored(stable, _full_lines(mine | theirs))
-        if (inner | stable_on_edges(table, mine, theirs)) & ~stable:
+        if mine & hopeful and mine & hopeful & _anchored(stable, _full_lines(mine | theirs)):
             gaining |= 1 << move
     return gaining
 

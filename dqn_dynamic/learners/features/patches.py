@@ -45,13 +45,13 @@ class Patches(NamedTuple):
         self.status[_GROWING] = episode < self.growth_episodes
 
     @method
-    def match(self, k: int, symmetry: int, planes: np.ndarray) -> int:
+    def match(self, k: int, symmetry: int, planes: np.ndarray) -> None:
         self.x.clear()
         for dimension, index in enumerate(self.inputs[k, symmetry]):
             plane, square = divmod(index, 64)
             if index != _NO_INPUT and (planes[plane, 0] | planes[plane, 1]) >> square & 1:
                 self.x.put(dimension, 1.0 if planes[plane, 0] >> square & 1 else -1.0)
-        return self.soinns.at(k).measure(self.x)
+        self.soinns.at(k).measure(self.x)
 
     @method
     def encode(self, planes: np.ndarray) -> None:
@@ -63,7 +63,8 @@ class Patches(NamedTuple):
             pattern = np.uint32(self.patterns[placement])
             if self.memory[pattern, 1] != generation:
                 k, symmetry = divmod(placement, symmetries)
-                winner = max(self.match(k, symmetry, planes), 0)
+                self.match(k, symmetry, planes)
+                winner = self.soinns.at(k).exact_winner(self.x)
                 self.memory[pattern, 0] = k * self.soinns.alive.shape[1] + winner
                 self.memory[pattern, 1] = generation
             self.seen.indices[placement] = self.memory[pattern, 0]

@@ -19,15 +19,16 @@ class SoinnDistances(nn.Module):
     prototypes: torch.Tensor
     alive: torch.Tensor
 
-    def __init__(self, model: Arrays, inputs: torch.Tensor) -> None:
+    def __init__(self, model: Arrays, inputs: torch.Tensor, precision: torch.dtype) -> None:
         super().__init__()
+        self.precision = precision
         self.register_buffer("inputs", inputs)
         self.register_buffer("prototypes", torch.tensor(model["prototypes"]))
         self.register_buffer("alive", torch.tensor(model["alive"]))
 
     def forward(self, planes: torch.Tensor) -> torch.Tensor:
         x = planes.flatten(1)[:, self.inputs] * (self.inputs != _NO_INPUT)
-        distances = (x[..., None, :] - self.prototypes[:, None]).square().sum(-1)
+        distances = (x[..., None, :].to(self.precision) - self.prototypes[:, None]).square().sum(-1)
         return distances.masked_fill(~self.alive[:, None], torch.inf)
 
 
@@ -37,13 +38,13 @@ class Similarities(nn.Module):
     def forward(self, distances: torch.Tensor) -> torch.Tensor:
         nearest, winner = distances.min(-1, keepdim=True)
         similarities = nearest.clamp(min=1e-30).sqrt() * distances.clamp(1e-30, 1e30).rsqrt()
-        return similarities.scatter(-1, winner, 1.0).flatten(1)
+        return (similarities * (nearest > 0)).scatter(-1, winner, 1.0).flatten(1)
 
 
 class Winners(nn.Module):
     def forward(self, distances: torch.Tensor) -> torch.Tensor:
         winners = torch.zeros_like(distances).scatter(-1, distances.argmin(-1, keepdim=True), 1.0)
-        return winners.sum(2).flatten(1)
+        return winners.sum(2).flatten(1).float()
 
 
 class FirstPlanes(nn.Module):
@@ -64,10 +65,10 @@ def as_module(config: Config, model: Arrays) -> nn.Module:
     if config.learner == "raw":
         features = [FirstPlanes(config.raw.planes)]
     elif config.learner == "patches":
-        features = [SoinnDistances(model, torch.tensor(model["inputs"])), Winners()]
+        features = [SoinnDistances(model, torch.tensor(model["inputs"]), torch.float64), Winners()]
     else:
         parts = [torch.tensor(part) for part in partition(config.soinn.inputs, config.game)]
         inputs = nn.utils.rnn.pad_sequence(parts, batch_first=True, padding_value=_NO_INPUT)
-        features = [SoinnDistances(model, inputs[:, None]), Similarities()]
+        features = [SoinnDistances(model, inputs[:, None], torch.float32), Similarities()]
     sizes = layer_sizes(config, model["layers.0.weight"].shape[1])
     return nn.Sequential(*features, head_with(model, sizes, config.network.leak)).eval()

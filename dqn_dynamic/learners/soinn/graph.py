@@ -15,6 +15,7 @@ from dqn_dynamic.learners.soinn.prototypes import Input, Prototypes, no_prototyp
 NONE = -1
 FEWEST_NODES = 2
 _NEIGHBOUR_SLOWDOWN = 100
+_NEAR_TIE = 1e-3  # far above the error of a measured distance
 
 # Indices into `Soinn.counts`. EXTENT covers every live slot and is a whole number of blocks.
 SIZE, EXTENT, INPUTS_SEEN, DOOMED, WINNER, RETIRED = range(6)
@@ -58,6 +59,25 @@ class Soinn(NamedTuple):
         self.prototypes.distances_to(x, distances)
         winner = self.counts[WINNER] = argmin(distances)
         distances[winner] = squared_distance(self.prototypes.vectors[winner], x.dense)
+        return winner
+
+    @method
+    def exact_winner(self, x: Input) -> int:
+        """Decide among near ties in float64, for features that a wrong winner would change."""
+        winner, least, limit = (
+            0,
+            np.inf,
+            self.distances[self.counts[WINNER]] + np.float32(_NEAR_TIE),
+        )
+        for slot in range(self.counts[EXTENT]):
+            if self.distances[slot] <= limit:
+                distance = 0.0
+                for index in range(len(self.prototypes.transposed)):
+                    distance += (
+                        np.float64(self.prototypes.vectors[slot, index]) - x.dense[index]
+                    ) ** 2
+                if distance < least:
+                    winner, least = slot, distance
         return winner
 
     @method
