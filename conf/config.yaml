@@ -52,7 +52,19 @@ sparsity:
   group_lasso: 0.0
 
 patches:
-  shapes: [discs:a1b1c1d1e1f1, discs:a1b1c1a2b2a3, discs:a1b2c3d4e5, discs:a2b2c2d2e2, discs:b2c2d2b3c3d3, discs:c3d3e3c4d4e4]
+  shapes:
+    - discs:a1b1c1d1e1f1g1h1
+    - discs:a1b1c1d1e1f1
+    - discs:a1b1c1a2b2a3
+    - discs:b1c1d1b2c2d2
+    - discs:a2b2c2d2e2
+    - discs:a3b3c3d3e3
+    - discs:a1b2c3d4e5
+    - discs:b1c2d3e4f5
+    - discs:b2c2d2b3c3d3
+    - discs:c3d3e3c4d4e4
+    - legal:a1b1c1d1b2
+    - legal:c2d2c3d3d4
   growth_episodes: 2000
 
 raw:

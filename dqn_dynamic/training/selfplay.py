@@ -65,7 +65,7 @@ def empty_trajectory() -> Trajectory:
 def _learn_from_returns(
     game: Game, policy: Greedy, rules: Rules, path: Trajectory, length: int, end: Position
 ) -> float:
-    """Walk back through a finished game with Peng's λ-return, which runs on through random moves."""
+    """Walk back through a finished game with Peng's λ-return, which random moves do not cut."""
     learner, errors = policy.learner, 0.0
     after, value = end, policy.final_reward(game, end)
     for step in range(length - 1, -1, -1):
