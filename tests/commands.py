@@ -20,6 +20,7 @@ from dqn_dynamic.sweep.mirror.tracking import embedded_uri
 ROOT = Path(__file__).parent.parent
 # Trials of several slices, so that a fault finds them half done. Tiny SOINNs keep that cheap.
 STUDY = ("smoke", "variant=baseline,p1+p2", "episodes=20000", "soinn.max_nodes=32")
+PATIENCE = 200
 QUICK = ("episodes=30", "evaluation.final_games=10")
 
 
@@ -46,8 +47,10 @@ class Launch:
     def output(self):
         return os.pread(self._log.fileno(), 1 << 24, 0).decode()
 
-    def exit_code(self, timeout=300):
-        return self.process.wait(timeout)
+    def exit_code(self, timeout=PATIENCE):
+        with suppress(subprocess.TimeoutExpired):
+            return self.process.wait(timeout)
+        raise AssertionError(f"still running:\n{self.output}")
 
     def succeed(self):
         assert self.exit_code() == 0, self.output
@@ -81,7 +84,7 @@ def is_alive(process):
     return False
 
 
-def wait_for(condition, timeout=180):
+def wait_for(condition, timeout=PATIENCE):
     deadline = time.monotonic() + timeout
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"

@@ -42,6 +42,7 @@ class Dispatcher:
         self._ray, self._channel = ray, channel
         # The driver retries, from the snapshot that it holds, so a late answer has no taker.
         self._task = ray.remote(max_retries=0, enable_task_events=False)(_run_slice)
+        self._own_node = ray.get_runtime_context().get_node_id()
         self._refused_nodes: set[str] = set()
         self._pending: set[Any] = set()
 
@@ -57,6 +58,8 @@ class Dispatcher:
 
     def _report_capacity(self) -> None:
         nodes = [node for node in self._ray.nodes() if node["Alive"]]
+        if self._own_node not in (node["NodeID"] for node in nodes):
+            raise RuntimeError("the driver's own node died")  # Ray would wait for it for ever
         usable = [node["Resources"] for node in nodes if node["NodeID"] not in self._refused_nodes]
         cpus, gpus = (sum(node.get(kind, 0) for node in usable) for kind in ("CPU", "GPU"))
         self._channel.send("capacity", cpus=int(cpus), gpus=gpus, refused=len(self._refused_nodes))
