@@ -38,9 +38,15 @@ def cache_root() -> Path:
 @cache
 def kernel_cache() -> Path:
     """Named by the sources, because Numba misses edits to a cached kernel's callees."""
-    options = [os.environ.get(name) for name in ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME")]
-    parts = [fingerprint(), metadata.version("numba"), sys.implementation.cache_tag, *options]
-    return cache_root() / "-".join(filter(None, parts))
+    options = [os.environ.get(f"NUMBA_{name}", "") for name in ("BOUNDSCHECK", "OPT", "CPU_NAME")]
+    parts = [fingerprint(), metadata.version("numba"), sys.implementation.cache_tag, cpu_type()]
+    return cache_root() / "-".join([*parts, *options]).rstrip("-")
+
+
+def cpu_type() -> str:
+    from llvmlite.binding import get_host_cpu_name
+
+    return str(get_host_cpu_name())
 
 
 @cache

@@ -2,9 +2,11 @@ import os
 
 import pytest
 
+from dqn_dynamic.garbage import collect_garbage_rarely
 from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT
 from tests.commands import STUDY, Launch, hashes
 
+collect_garbage_rarely()
 os.environ.update(ENVIRONMENT)
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 

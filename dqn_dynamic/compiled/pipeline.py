@@ -8,6 +8,7 @@ lean on Numba's internals, which is why pyproject.toml caps that version.
 from typing import Any
 
 import llvmlite.binding as llvm
+from numba.core import config
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -27,7 +28,7 @@ class _Unoptimised(JITCodeLibrary):
 
 class _Optimised(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
         options.loop_vectorization = True
         # Blocks are wide already; unrolling them only lengthens the build.
         options.loop_unrolling = options.loop_interleaving = False

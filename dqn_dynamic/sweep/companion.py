@@ -18,6 +18,7 @@ from typing import IO, Any, NamedTuple
 
 import psutil
 
+from dqn_dynamic.garbage import collect_garbage_rarely
 from dqn_dynamic.sweep.signals import STOP_SIGNALS
 
 CLOSED = "closed"
@@ -97,6 +98,7 @@ class Companion(Channel):
 
 def driver_channel() -> Channel:
     """The child's end. Slurm signals every process of a job, but the driver decides what stops."""
+    collect_garbage_rarely()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)
     os.set_inheritable(int(sys.argv[1]), False)

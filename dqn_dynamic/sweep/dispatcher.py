@@ -8,11 +8,17 @@ import traceback
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
+from unittest.mock import Mock, patch
 
 from dqn_dynamic.sweep.companion import Channel, Message, driver_channel, kill_descendants
 from dqn_dynamic.version import fingerprint
 
 _CENSUS_SECONDS = 1.0
+_OWN_NODE_DIED = "the driver's own node died"
+# `ray.init` has no switch for these. A private Ray uses none, and they take 2 s and 280 MB.
+_IDLE_SERVICES: dict[str, Any] = dict.fromkeys(
+    ("start_monitor", "start_log_monitor", "start_api_server"), Mock()
+)
 
 
 def _run_slice(code: str, config: dict[str, Any], snapshot: bytes, seconds: float) -> Any:
@@ -38,7 +44,8 @@ class Dispatcher:
     def __init__(self, channel: Channel, options: dict[str, Any]) -> None:
         import ray
 
-        ray.init(**options, log_to_driver=False)
+        with patch.multiple("ray._private.node.Node", create=True, **_IDLE_SERVICES):
+            ray.init(**options, log_to_driver=False)
         self._ray, self._channel = ray, channel
         # The driver retries, from the snapshot that it holds, so a late answer has no taker.
         self._task = ray.remote(max_retries=0, enable_task_events=False)(_run_slice)
@@ -55,11 +62,20 @@ class Dispatcher:
             for message in self._channel.receive(_CENSUS_SECONDS):
                 if message.kind == "slice":
                     self._submit(message)
+                elif message.kind == "lost":
+                    self._report_loss(message)
+
+    def _report_loss(self, loss: Message) -> None:
+        """Unless it is this node that died, which would cost each trial a retry at every try."""
+        if loss.fields["reason"] == "LocalRayletDiedError":
+            raise RuntimeError(_OWN_NODE_DIED)
+        self._report_capacity()
+        self._channel.send("lost", **loss.fields)
 
     def _report_capacity(self) -> None:
         nodes = [node for node in self._ray.nodes() if node["Alive"]]
         if self._own_node not in (node["NodeID"] for node in nodes):
-            raise RuntimeError("the driver's own node died")  # Ray would wait for it for ever
+            raise RuntimeError(_OWN_NODE_DIED)  # Ray would wait for it for ever
         usable = [node["Resources"] for node in nodes if node["NodeID"] not in self._refused_nodes]
         cpus, gpus = (sum(node.get(kind, 0) for node in usable) for kind in ("CPU", "GPU"))
         self._channel.send("capacity", cpus=int(cpus), gpus=gpus, refused=len(self._refused_nodes))
@@ -82,7 +98,10 @@ class Dispatcher:
         try:
             kind, fields, payload = future.result()
         except Exception as error:
-            kind, fields, payload = "lost", {"reason": type(error).__name__}, b""
+            self._channel.inbox.put(
+                Message("lost", {"trial": trial, "reason": type(error).__name__})
+            )
+            return
         if kind == "refused":
             self._refused_nodes.add(fields["node"])
         self._channel.send(kind, payload, trial=trial, **fields)

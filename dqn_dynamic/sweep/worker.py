@@ -15,6 +15,7 @@ from typing import Any
 from filelock import FileLock
 
 from dqn_dynamic.config.schema import Config
+from dqn_dynamic.garbage import collect_garbage_rarely
 from dqn_dynamic.version import kernel_cache
 
 PAUSED, FINISHED = "paused", "finished"
@@ -66,6 +67,7 @@ def _compile_once(config: Config, should_stop: Callable[[], bool]) -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_rarely()
     from dqn_dynamic.training.trial import Training, miniature
 
     rehearsal = Training(

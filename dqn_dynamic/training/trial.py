@@ -6,7 +6,6 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from dqn_dynamic import archive
@@ -37,7 +36,7 @@ from dqn_dynamic.training.selfplay import (
     rules_for,
     train_episodes,
 )
-from dqn_dynamic.version import BEHAVIOUR, __version__, commit, fingerprint
+from dqn_dynamic.version import BEHAVIOUR, __version__, commit, cpu_type, fingerprint
 
 _LIBRARIES = {name: version(name) for name in ("numba", "numpy", "torch")}
 _loaded: set[tuple[str, str]] = set()
@@ -154,7 +153,7 @@ class Training:
             "commit": commit(),
             "behaviour": BEHAVIOUR,
             "code": fingerprint(),
-            "cpu": llvm.get_host_cpu_name(),
+            "cpu": cpu_type(),
             "host": platform.node(),
             "python": platform.python_version(),
             **_LIBRARIES,

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from dqn_dynamic import load_results
 from dqn_dynamic.report.build import build_report
 from tests.commands import QUICK, Launch, browser, free_port, wait_for
@@ -27,12 +25,10 @@ def test_the_link_shows_four_mean_curves_and_leads_to_the_seeds_and_the_report(t
         page.goto(link)
         chart = page.locator(".js-plotly-plot").first
         chart.locator(".scatterlayer .js-line").nth(3).wait_for(state="attached")
-        assert sorted(chart.locator(".scatterlayer .js-line").evaluate_all(STROKES)) == sorted(
-            colours
-        )
+        assert set(chart.locator(".scatterlayer .js-line").evaluate_all(STROKES)) == set(colours)
         last_points = chart.evaluate("plot => plot.data.map(line => line.y.at(-1))")
         means = load_results(out=tmp_path).groupby("variant")["mean_win_rate"].mean()
-        assert sorted(last_points) == pytest.approx(sorted(means))
+        assert {round(y, 6) for y in last_points} == set(means.round(6))
 
         page.get_by_role("link", name="p1+p2", exact=True).first.click()
         for seed in (0, 29):

@@ -1,8 +1,11 @@
 """Opening an MLflow store safely."""
 
 import os
+import shutil
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +13,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from dqn_dynamic.errors import BadInput, redact
+from dqn_dynamic.version import cache_root
 
 _SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
 _ARTIFACTS = "mlflow-artifacts"
@@ -53,10 +57,10 @@ def open_client(out: Path, uri: str | None) -> Any:
     from mlflow import MlflowClient
 
     if not uri:
-        _create_once(out.resolve() / "mlflow.db")
+        _create_once(out.resolve() / "mlflow.db", _copy_empty_store)
         follow_move(out)
     elif uri.startswith("sqlite:///") and not urlsplit(uri).query:
-        _create_once(Path(uri.removeprefix("sqlite:///")).resolve())
+        _create_once(Path(uri.removeprefix("sqlite:///")).resolve(), _copy_empty_store)
     return MlflowClient(uri or embedded_uri(out))
 
 
@@ -78,20 +82,33 @@ def follow_move(out: Path) -> None:
                     )
 
 
-def _create_once(database: Path) -> None:
+def _create_once(database: Path, fill: Callable[[Path], None]) -> None:
     """Two processes that create one store together, or one that dies at it, break it for good."""
     if database.exists():
         return
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
     with FileLock(database.with_name(f".{database.name}.lock")):
         if not database.exists():
             draft = database.with_name(f".{database.name}.draft")
             for leftover in (draft, Path(f"{draft}-journal")):
                 leftover.unlink(missing_ok=True)
-            store = SqlAlchemyStore(_sqlite_uri(draft), (database.parent / _ARTIFACTS).as_uri())
-            store.engine.dispose()
+            fill(draft)
             draft.rename(database)
+
+
+def _migrate(draft: Path) -> None:
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    SqlAlchemyStore(_sqlite_uri(draft), (draft.parent / _ARTIFACTS).as_uri()).engine.dispose()
+
+
+def _copy_empty_store(draft: Path) -> None:
+    """MLflow takes two seconds to make an empty store, so that is done once for each version."""
+    empty = cache_root().absolute() / f"mlflow-{version('mlflow')}.db"
+    _create_once(empty, _migrate)
+    shutil.copyfile(empty, draft)
+    with closing(sqlite3.connect(draft)) as database, database:
+        default_location = f"{artifact_root(draft.parent, None)}/0"
+        database.execute("UPDATE experiments SET artifact_location = ?", [default_location])
 
 
 def _sqlite_uri(path: Path) -> str:

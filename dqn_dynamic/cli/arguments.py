@@ -1,0 +1,144 @@
+"""Every command's arguments. `handler` names the function that runs it."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.version import __version__
+
+_SWEEP_EXAMPLES = """examples:
+  dqn-dynamic sweep paper
+  dqn-dynamic sweep paper variant=baseline,p1 'seed=range(20)' soinn.max_age=12,50
+  dqn-dynamic sweep my-study.yaml --config-dir my-conf
+
+Running the same command again resumes it."""
+_UNLISTED = "slurm-job"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See {self.prog} --help.")
+
+
+class _Command:
+    def __init__(self, siblings: Any, name: str, handler: str, about: str) -> None:
+        listed = {} if name == _UNLISTED else {"help": about}
+        self.parser: _Parser = siblings.add_parser(
+            name, description=about, formatter_class=argparse.RawDescriptionHelpFormatter, **listed
+        )
+        self.parser.set_defaults(handler=handler)
+
+    def takes(self, flag: str, metavar: str | None, about: str, **more: Any) -> "_Command":
+        if more.get("default") not in (None, []):
+            about += " (default: %(default)s)"
+        self.parser.add_argument(flag, metavar=metavar, help=about, **more)
+        return self
+
+    def switch(self, flag: str, about: str) -> "_Command":
+        self.parser.add_argument(flag, action="store_true", help=about)
+        return self
+
+    def out(self) -> "_Command":
+        return self.takes("--out", "DIR", "the results folder", type=_path, default=Path("runs"))
+
+    def tracking(self) -> "_Command":
+        about = "an MLflow store (default: $MLFLOW_TRACKING_URI, else DIR/mlflow.db)"
+        return self.takes("--tracking-uri", "URI", about)
+
+    def planning(self) -> "_Command":
+        self.takes("--config-dir", "DIR", "a folder with your own variant/*.yaml", type=_path)
+        return self.out().tracking().switch("--dry-run", "check and show the plan, and run nothing")
+
+    def sweep(self) -> "_Command":
+        about = "a shipped sweep (default: paper) or a file, then overrides, which replace its axes"
+        return self.takes("words", "[NAME|FILE] OVERRIDE", about, nargs="*").planning()
+
+    def workers(self) -> "_Command":
+        return self.takes("--workers", "N", "trials at once (default: one for each CPU)", type=int)
+
+    def stored(self) -> "_Command":
+        return self.takes("sweep", "SWEEP", "a folder's name under --out", nargs="?").out()
+
+    def model(self) -> "_Command":
+        self.takes("model", "MODEL", "a file in a sweep's trials/, or an MLflow run id")
+        return self.out().tracking()
+
+    def requeues(self) -> "_Command":
+        return self.takes("--max-requeues", "N", "how often it may go on", type=int, default=10)
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _add_sweep_commands(commands: Any) -> None:
+    sweep = _Command(commands, "sweep", "running:sweep", "run or resume a sweep").sweep().workers()
+    sweep.takes("--address", "A", "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
+    sweep.parser.epilog = _SWEEP_EXAMPLES
+    train = _Command(commands, "train", "running:train", "run one trial in this process")
+    train.takes("words", "OVERRIDE", "such as variant=p1 seed=3", nargs="*").planning()
+    _Command(commands, "status", "results:status", "show how far the sweeps are").stored()
+    _Command(commands, "report", "results:report", "rebuild a sweep's report").stored()
+    _Command(commands, "sync", "results:sync", "bring MLflow up to the results").stored().tracking()
+    ui = _Command(commands, "ui", "results:ui", "browse a sweep in MLflow").stored()
+    ui.takes("--port", "N", "on 127.0.0.1", type=int, default=5000)
+
+
+def _add_job_commands(commands: Any) -> Any:
+    submit = commands.add_parser("submit", help="run a sweep as a cluster's batch job")
+    schedulers = submit.add_subparsers(metavar="slurm|ray", required=True)
+    slurm = _Command(schedulers, "slurm", "jobs:submit_slurm", "submit to Slurm").sweep().requeues()
+    slurm.takes("--nodes", "N", "machines to ask for", type=int, default=1)
+    slurm.takes("--cpus-per-node", "N", "trials at once on each", type=int, default=4)
+    slurm.takes("--time", None, "the time limit", default="01:00:00")
+    slurm.takes("--partition", None, "as in sbatch").takes("--account", None, "as in sbatch")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    slurm.takes("--sbatch", "OPTION", "any other option, as in --sbatch=--mem=8G", **repeated)
+    slurm.takes("--setup", "LINE", "shell code to run first, such as 'module load x'", **repeated)
+    ray = _Command(schedulers, "ray", "jobs:submit_ray", "submit through the Ray Jobs API").sweep()
+    ray.workers().takes("--address", "URL", "the Jobs API, as in http://HEAD:8265", required=True)
+    job = _Command(commands, _UNLISTED, "jobs:slurm_job", "what `submit slurm` runs")
+    job.takes("plan", None, "the frozen plan").out().tracking().requeues()
+    return schedulers
+
+
+def _add_model_commands(commands: Any) -> None:
+    evaluate = _Command(commands, "evaluate", "models:evaluate", "score a trained model").model()
+    evaluate.takes("--opponent", None, "random, heuristic, or a MODEL", default="random")
+    evaluate.takes("--games", "N", "half with each colour", type=int, default=1000)
+    noise = "either side's chance of a random move (default: 0 against random, else 0.1)"
+    evaluate.takes("--noise", "P", noise, type=float)
+    evaluate.takes("--seed", "N", "for the random moves", type=int, default=0)
+    play = _Command(commands, "play", "models:play", "play against a trained model").model()
+    play.takes("--colour", None, "yours", choices=["black", "white"], default="black")
+    play.switch("--q-values", "show the model's value of each move")
+    inspect = _Command(commands, "inspect", "inspection:inspect", "show a position's input planes")
+    inspect.takes("moves", None, "a transcript, such as f5d6c3", nargs="*")
+    inspect.takes("--game", None, "a file in conf/game/", default="reversi")
+    inspect.switch("--json", "a line for every position of the game")
+    _Command(commands, "settings", "inspection:settings", "list every setting and its range")
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="dqn-dynamic", description="Experiments with the Dynamic Q-Network.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    _add_sweep_commands(commands)
+    schedulers = _add_job_commands(commands)
+    _add_model_commands(commands)
+
+    depth, known = (2, schedulers.choices) if argv[:1] == ["submit"] else (1, commands.choices)
+    name = argv[depth - 1] if len(argv) >= depth else "-"
+    if name.startswith("-"):
+        return parser.parse_args(argv if len(argv) >= depth else [*argv, "--help"])
+    if name not in known:
+        raise BadInput(f"There is no command {name}. {suggest(name, known.keys() - {_UNLISTED})}")
+    # Overrides may come before, between or after options.
+    args, unknown = known[name].parse_known_intermixed_args(argv[depth:])
+    if unknown:
+        flags = re.findall(r"--[\w-]+", known[name].format_usage())
+        hint = suggest(unknown[0].partition("=")[0], flags)
+        raise BadInput(f"{name} does not take {unknown[0]}. {hint}")
+    return args
