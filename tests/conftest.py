@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from filelock import FileLock
 
 from dqn_dynamic.garbage import collect_garbage_rarely
 from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT
@@ -12,10 +13,13 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
 @pytest.fixture(scope="session")
-def undisturbed(tmp_path_factory):
+def undisturbed(tmp_path_factory, worker_id):
     """A finished sweep that nothing was done to. Tests copy it before they change it."""
-    out = tmp_path_factory.mktemp("undisturbed")
-    Launch("sweep", *STUDY, "--out", out).succeed()
+    shared = tmp_path_factory.getbasetemp()
+    out = (shared if worker_id == "master" else shared.parent) / "undisturbed"
+    with FileLock(f"{out}.lock"):
+        if not out.exists():
+            Launch("sweep", *STUDY, "--out", out).succeed()
     assert len(hashes(out)) == 4
     return out
 

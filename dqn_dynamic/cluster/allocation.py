@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from dqn_dynamic.cluster.ray_node import free_port
 from dqn_dynamic.cluster.slurm import job_field
 from dqn_dynamic.errors import Error
 
@@ -41,8 +42,7 @@ def ray_across_nodes() -> Iterator[str | None]:
     head = os.environ["SLURMD_NODENAME"]
     shown = subprocess.check_output(["scontrol", "show", "node", head], text=True)
     ip = socket.gethostbyname(re.findall(r"NodeAddr=(\S+)", shown)[0])
-    with socket.create_server((ip, 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port(ip)
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     command = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--export=ALL"]
     command += [f"--cpus-per-task={os.environ['SLURM_CPUS_PER_TASK']}"]

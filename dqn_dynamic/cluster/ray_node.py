@@ -23,6 +23,11 @@ _HEAD_PATIENCE = 180
 _FREE_PORTS = ("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0")
 
 
+def free_port(ip: str) -> int:
+    with socket.create_server((ip, 0)) as server:
+        return int(server.getsockname()[1])
+
+
 def _wait_for_head(address: str, stop: Stop) -> str:
     deadline = time.monotonic() + _HEAD_PATIENCE
     while True:
@@ -58,8 +63,11 @@ def main() -> int:
         scratch = scratch_folder()
         command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *_FREE_PORTS]
         command += [f"--node-ip-address={ip}", f"--num-cpus={args.cpus}", f"--temp-dir={scratch}"]
+        command.append("--include-log-monitor=false")
         if is_head:
-            command += ["--head", f"--port={port}", "--ray-client-server-port=0"]
+            command += ["--head", f"--port={port}", "--no-monitor"]
+            if args.head_node:
+                command.append(f"--ray-client-server-port={free_port(ip)}")
             jobs = [f"--dashboard-host={ip}", f"--dashboard-port={args.jobs_port}"]
             command += jobs if args.jobs_port else ["--include-dashboard=false"]
         else:

@@ -57,10 +57,10 @@ class Host:
             sys.executable, "-m", "dqn_dynamic.cluster.ray_node", "head:6379", *options, env=env
         )
 
-    def processes(self, starting_with):
+    def processes(self, text):
         ours = Path(f"/proc/{self._init.pid}/ns/pid").readlink()
-        found = [each for each in psutil.process_iter() if title(each).startswith(starting_with)]
-        return [each for each in found if _pid_namespace(each) == ours and is_alive(each)]
+        found = [each for each in psutil.process_iter() if _pid_namespace(each) == ours]
+        return [each for each in found if text in title(each) and is_alive(each)]
 
     def busy_workers(self):
         return self.processes("ray::_run_slice")

@@ -35,7 +35,7 @@ def test_a_sweep_outlives_a_killed_node_and_a_cut_one_and_uses_a_late_one(
         node.run("mount", "-t", "tmpfs", "none", out)  # so that no file system is shared
     for node in (killed, cut):
         node.ray_node("--cpus", 1)
-    wait_for(lambda: killed.processes("") and any("raylet" in p.name() for p in cut.processes("")))
+    wait_for(lambda: killed.processes("raylet/raylet") and cut.processes("raylet/raylet"))
     sweep = head.launch("sweep", *STUDY, "--address", "head:6379", "--out", out)
     wait_for(lambda: checkpoints(out) and killed.busy_workers() and cut.busy_workers())
     killed.kill()

@@ -3,8 +3,9 @@
 import re
 
 from dqn_dynamic import load_results
+from dqn_dynamic.cluster.ray_node import free_port
 from dqn_dynamic.report.build import build_report
-from tests.commands import QUICK, Launch, browser, free_port, wait_for
+from tests.commands import QUICK, Launch, browser, wait_for
 from tests.stored_sweeps import stored_sweep
 
 VARIANTS = ["baseline", "p1", "p2", "p1+p2"]
@@ -15,7 +16,7 @@ def test_the_link_shows_four_mean_curves_and_leads_to_the_seeds_and_the_report(t
     with browser() as page:
         folder = stored_sweep(tmp_path, "seed=range(30)", "episodes=80", QUICK[1])
         build_report(folder)
-        ui = Launch("ui", "--out", tmp_path, "--port", free_port())
+        ui = Launch("ui", "--out", tmp_path, "--port", free_port("127.0.0.1"))
         link = wait_for(lambda: re.search(r"http://\S+", ui.output))[0]
 
         page.goto(folder.report.as_uri())
