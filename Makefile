@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Python compiles the few modules that get imported; pip would spend a minute on all of them.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: sweep test lint test-cluster soak bench
 
@@ -19,7 +20,7 @@ lint: .venv/.installed-test
 # Needs root on Debian. The servers run in network namespaces of the tests' own.
 test-cluster: .venv/.installed-test .venv/.installed-postgres
 	tests/cluster/install.sh slurm-wlm munge postgresql iproute2
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest -m cluster --numprocesses 2 --dist loadfile
 
 soak: .venv/.installed-test
 	$(BIN)/python -m tests.soak

@@ -1,6 +1,6 @@
 question: Can SOINN features play well, and beat the raw planes in the same CPU time?
 axes:
-  seed: range(5)
+  seed: range(10)
 settings:
   q.afterstates: true
   q.trace: 0.8
@@ -12,7 +12,7 @@ settings:
   network.leak: 0.1
 variants:
   patches: {learner: patches, episodes: 100000, p1: true, deletion.heir: nearest}
-  # The controls get at least as many seconds, and the rate and bias that suit them best.
+  # The controls get about as many seconds, and the rate and bias that suit them best.
   raw, 2 planes:
     {learner: raw, episodes: 350000, raw.planes: 2, q.learning_rate: 0.025, network.initial_bias: 0.1}
   raw, 4 planes:

@@ -11,6 +11,7 @@ from dqn_dynamic.garbage import collect_garbage_rarely
 
 def main() -> int:
     collect_garbage_rarely()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         args = parse(sys.argv[1:])
         module, function = args.handler.split(":")

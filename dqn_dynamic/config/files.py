@@ -61,7 +61,11 @@ def read_yaml(path: Path) -> dict[tuple[str, ...], Entry]:
             f" {error.context} from line {_line(error.context_mark)}" if error.context_mark else ""
         )
         line = _line(error.problem_mark)
-        raise BadInput(f"{path}, line {line}: broken YAML: {error.problem}{start}.") from None
+        unseen = re.search(rb"^ *\t|:(\xc2\xa0|\xe3\x80\x80)", content, re.MULTILINE)
+        hint = " The file has a tab or a special space where YAML needs plain spaces." * bool(
+            unseen
+        )
+        raise BadInput(f"{path}, line {line}: broken YAML: {error.problem}{start}.{hint}") from None
     except yaml.YAMLError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:

@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from tests.commands import Launch, free_port
+from dqn_dynamic.cluster.ray_node import free_port
+from tests.commands import Launch
 
 
 def refused(folder, *args):
@@ -66,7 +67,8 @@ def test_arguments(tmp_path, command, message):
     ("content", "message"),
     [
         (b"axes:\n  seed: [0, 1\n", "mine.yaml, line 3: broken YAML"),
-        (b"axes:\n\tseed: 0\n", "line 2: broken YAML"),
+        (b"axes:\n\tseed: 0\n", "has a tab"),
+        ("axes:\n  seed:\u3000[0]\n  variant: p1\n".encode(), "special space"),
         (b"axes:\n  seed: []\n", "line 2: seed has no values"),
         (b"axes:\n  seed: 0\n  seed: 1\n", "line 3: seed is given twice"),
         (b"axes:\n  seed: 0..4\n", "range(0,5)"),
@@ -85,7 +87,8 @@ def test_files(tmp_path, content, message):
 
 
 def test_addresses_where_no_ray_listens(tmp_path):
-    assert "Cannot reach" in refused(tmp_path, "sweep", "--address", f"127.0.0.1:{free_port()}")
+    closed = f"127.0.0.1:{free_port('127.0.0.1')}"
+    assert "Cannot reach" in refused(tmp_path, "sweep", "--address", closed)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         assert "Cannot join" in refused(tmp_path, "sweep", "--address", address)
