@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Python compiles the few modules that get imported; pip would spend a minute on all of them.
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
 .PHONY: sweep test lint test-cluster soak bench
 
@@ -31,6 +30,7 @@ bench: .venv/.installed-bench
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q dqn_dynamic
 	touch $@
 
 .venv/.installed-%: .venv/.installed

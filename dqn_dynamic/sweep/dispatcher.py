@@ -8,7 +8,6 @@ import traceback
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
-from unittest.mock import Mock, patch
 
 from dqn_dynamic.sweep.companion import Channel, Message, driver_channel, kill_descendants
 from dqn_dynamic.version import fingerprint
@@ -16,9 +15,7 @@ from dqn_dynamic.version import fingerprint
 _CENSUS_SECONDS = 1.0
 _OWN_NODE_DIED = "the driver's own node died"
 # `ray.init` has no switch for these. A private Ray uses none, and they take 2 s and 280 MB.
-_IDLE_SERVICES: dict[str, Any] = dict.fromkeys(
-    ("start_monitor", "start_log_monitor", "start_api_server"), Mock()
-)
+_IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
 
 
 def _run_slice(code: str, config: dict[str, Any], snapshot: bytes, seconds: float) -> Any:
@@ -43,9 +40,11 @@ def _run_slice(code: str, config: dict[str, Any], snapshot: bytes, seconds: floa
 class Dispatcher:
     def __init__(self, channel: Channel, options: dict[str, Any]) -> None:
         import ray
+        from ray._private.node import Node
 
-        with patch.multiple("ray._private.node.Node", create=True, **_IDLE_SERVICES):
-            ray.init(**options, log_to_driver=False)
+        for service in _IDLE_SERVICES:
+            setattr(Node, service, lambda *_, **__: None)
+        ray.init(**options, log_to_driver=False)
         self._ray, self._channel = ray, channel
         # The driver retries, from the snapshot that it holds, so a late answer has no taker.
         self._task = ray.remote(max_retries=0, enable_task_events=False)(_run_slice)
