@@ -1,13 +1,14 @@
 question: Which parts of the strong learner earn their place? Each variant takes one away.
 axes:
-  seed: range(5)
+  seed: range(10, 15)
 settings:
   learner: patches
-  episodes: 50000
+  episodes: 40000
   p1: true
   deletion.heir: nearest
   q.final_rate_share: 0.02
-  q.gamma: 1
+  q.learning_rate: 0.02
+  q.gamma: 0.97
   q.epsilon: 0.15
   q.contrary_opening: 30
   q.margin_share: 1
@@ -15,6 +16,7 @@ settings:
 variants:
   everything: {}
   no λ-returns: {q.trace: 0}
+  no discount: {q.gamma: 1}
   no margin: {q.margin_share: 0}
   no contrary openings: {q.contrary_opening: 0}
   no falling rate: {q.final_rate_share: 1}

@@ -63,11 +63,7 @@ def sync(args: Namespace) -> int:
                 break
             if folder.is_running():
                 say(f"{folder.name} is running, and mirrors itself. Sync it when it has ended.")
-            elif (
-                stored := folder.stored(folder.result)
-                | folder.stored(folder.checkpoint)
-                | folder.stored(folder.failure)
-            ):
+            elif stored := folder.stored(folder.result, folder.checkpoint, folder.failure):
                 with closing(MirrorHandle(folder, uri, say, live=False)) as mirror:
                     if mirror.finish(stop) and not mirror.skipped:
                         print(f"{folder.name}: {len(stored):,} trials are mirrored.")

@@ -44,10 +44,8 @@ def run(plan: Plan, options: Options, dry_run: bool = False) -> int:
 
     outcome, summary = execute(plan, options)
     print_summary(summary.table, summary.findings)
-    uri, out = (
-        options.tracking_uri,
-        "" if options.out == Path("runs") else f" --out {shlex.quote(str(options.out))}",
-    )
+    uri = options.tracking_uri
+    out = "" if options.out == Path("runs") else f" --out {shlex.quote(str(options.out))}"
     print(f"Report:  {outcome.folder.report}\nTrials:  {outcome.folder.table}")
     if options.in_process and outcome.results:
         print(f"Model:   {outcome.folder.result(plan.trials[0].name)}")

@@ -80,8 +80,7 @@ def compare(study: Study) -> list[Comparison]:
 
 def _target_level(study: Study) -> int:
     """The highest multiple of 0.05 that most trials reach, whichever arm they belong to."""
-    reached = np.isfinite(np.concatenate([sample.first_reached for sample in study.samples])).mean(
-        0
-    )
+    first_reached = np.concatenate([sample.first_reached for sample in study.samples])
+    reached = np.isfinite(first_reached).mean(0)
     round_levels = [at for at in range(4, len(LEVELS), 5) if reached[at] >= _REACHING_SHARE]
     return max(round_levels, default=4)

@@ -24,11 +24,8 @@ def findings(study: Study, comparisons: list[Comparison]) -> list[str]:
 
 def _sentence(group: list[Comparison], tests: int) -> str:
     first = group[0]
-    name, reference, seeds = (
-        first.sample.series,
-        first.reference.series,
-        len(first.test.differences),
-    )
+    name, reference = first.sample.series, first.reference.series
+    seeds = len(first.test.differences)
     where = f"With {first.panel.title}: " if first.panel.title else ""
     if not any(each.test.differences.any() for each in group):
         return f"{where}{name} gave exactly the results of {reference}, on {_seeds(seeds)}."

@@ -21,6 +21,7 @@ from dqn_dynamic.report.prototypes import prototype_boards
 from dqn_dynamic.report.study import Study
 
 _JAPANESE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "IPAexGothic", "IPAGothic", "Yu Gothic")
+_FIGURES = {"win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "prototypes"}
 _STYLE = {
     "figure.constrained_layout.use": True,
     "font.size": 8,
@@ -69,7 +70,7 @@ def write_page(study: Study, comparisons: list[Comparison], stamp: str) -> None:
                 inline = Markup(svg[svg.index("<svg") :]) if svg else None
                 pictures[name] = _Picture(base64.b64encode(png).decode(), inline)
     for leftover in (*folder.glob("*.png"), *folder.glob("*.pdf")):
-        if leftover.stem in _FIGURE_NAMES - pictures.keys():
+        if leftover.stem in _FIGURES - pictures.keys():
             leftover.unlink()
 
     settings: dict[str, dict[str, list[str]]] = {}
@@ -97,16 +98,6 @@ def write_page(study: Study, comparisons: list[Comparison], stamp: str) -> None:
         provenance=provenance,
     )
     archive.write(study.folder.report, page.encode())
-
-
-_FIGURE_NAMES = {
-    "win_rate",
-    "win_rate_by_time",
-    "differences",
-    "sensitivity",
-    "soinn",
-    "prototypes",
-}
 
 
 def _figures(study: Study, comparisons: list[Comparison]) -> Iterator[tuple[str, Figure | None]]:

@@ -40,14 +40,10 @@ _LATEX |= {"×": r"$\times$", "[": "{[}", "*": "{*}"} | {sign: f"\\{sign}" for s
 
 def cells(study: Study) -> list[list[str]]:
     """A header, and a row for each arm: means over seeds, with half their 95% interval."""
-    columns = [
-        c
-        for c in _COLUMNS
-        if c[0] != "mean_nodes" or any("nodes" in s.curves for s in study.samples)
-    ]
-    rows = [
-        [", ".join(study.plan.varying) or "variant", "seeds", *(title for _, title, _ in columns)]
-    ]
+    has_nodes = any("nodes" in sample.curves for sample in study.samples)
+    columns = [column for column in _COLUMNS if has_nodes or column[0] != "mean_nodes"]
+    corner = ", ".join(study.plan.varying) or "variant"
+    rows = [[corner, "seeds", *(title for _, title, _ in columns)]]
     for sample in study.samples:
         row = [sample.label, str(len(sample.seeds))]
         for key, _, digits in columns:
@@ -70,10 +66,8 @@ def beside_the_paper(study: Study) -> list[list[str]]:
         if any(ours.get(k, v) != v for k, v in shared.items() if k not in ("variant", "p1", "p2")):
             return []
     rows = [["variant", "time, ours", "time, paper", "p2 accepted, ours", "p2 accepted, paper"]]
-    our_base, their_base = (
-        switches[False, False].measure("train_seconds").mean(),
-        _PAPER[False, False][0],
-    )
+    our_base = switches[False, False].measure("train_seconds").mean()
+    their_base = _PAPER[False, False][0]
     for key, sample in switches.items():
         seconds, (their_seconds, theirs) = sample.measure("train_seconds").mean(), _PAPER[key]
         shares = (_estimate(sample, "p2_acceptance")[0], theirs)

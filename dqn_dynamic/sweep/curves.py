@@ -27,10 +27,8 @@ def sampled(records: Arrays, steps: np.ndarray, window: int) -> Arrays:
         "seconds": records["seconds"][at],
     }
     if records["nodes"].shape[1]:
-        nominated = records["p2_nominated"][at]
+        nominated = np.where(records["p2_nominated"][at], records["p2_nominated"][at], np.nan)
         curves["nodes"] = records["nodes"][at].sum(1)
         curves["deletions"] = records["deletions"][at]
-        curves["p2_acceptance"] = records["p2_accepted"][at] / np.where(
-            nominated, nominated, np.nan
-        )
+        curves["p2_acceptance"] = records["p2_accepted"][at] / nominated
     return curves

@@ -51,14 +51,9 @@ class InProcessPool:
         config, fields = trial.config.model_dump(), {"trial": trial.name}
         try:
             kind, payload = worker.advance(config, snapshot, seconds, self._stop.requested)
-        except Exception as error:
-            if not isinstance(error, Error):
-                raise  # for the debugger
-            return [
-                Message(
-                    "failed", fields | {"reason": describe(error), "trace": traceback.format_exc()}
-                )
-            ]
+        except Error as error:  # any other is left to the debugger
+            fields |= {"reason": describe(error), "trace": traceback.format_exc()}
+            return [Message("failed", fields)]
         return [Message(kind, fields, payload)]
 
     def close(self) -> None:

@@ -40,10 +40,10 @@ class SweepFolder:
     def failure(self, trial: str) -> Path:
         return self.path / "failures" / f"{trial}.json"
 
-    def stored(self, kind: Callable[[str], Path]) -> set[str]:
+    def stored(self, *kinds: Callable[[str], Path]) -> set[str]:
         """The trials that have a `result`, a `checkpoint` or a `failure`, in the plan or not."""
-        pattern = kind("*-seed*-*")
-        return {path.stem for path in pattern.parent.glob(pattern.name)}
+        patterns = (kind("*-seed*-*") for kind in kinds)
+        return {path.stem for pattern in patterns for path in pattern.parent.glob(pattern.name)}
 
     def plan(self) -> Plan:
         try:

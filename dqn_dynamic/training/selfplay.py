@@ -30,6 +30,7 @@ class Trajectory(NamedTuple):
     positions: np.ndarray  # int64[moves, 4]
     moves: np.ndarray  # int64[moves]
     best_values: np.ndarray  # float64[moves]
+    traces: np.ndarray  # float64[moves], how much of the later return reaches this position
 
 
 class Curves(NamedTuple):
@@ -46,19 +47,13 @@ class Streams(NamedTuple):
 def rules_for(config: Config) -> Rules:
     q = config.q
     drop = q.learning_rate * (1 - q.final_rate_share) / config.episodes
-    return Rules(
-        q.learning_rate,
-        drop,
-        q.gamma,
-        q.epsilon,
-        q.contrary_opening,
-        config.effective().get("q.trace", 0.0),
-    )
+    trace = config.effective().get("q.trace", 0.0)
+    return Rules(q.learning_rate, drop, q.gamma, q.epsilon, q.contrary_opening, trace)
 
 
 def empty_trajectory() -> Trajectory:
     n = _MOST_MOVES
-    return Trajectory(np.zeros((n, 4), np.int64), np.zeros(n, np.int64), np.zeros(n))
+    return Trajectory(np.zeros((n, 4), np.int64), np.zeros(n, np.int64), *np.zeros((2, n)))
 
 
 @either
@@ -72,7 +67,8 @@ def _learn_from_returns(
         own, other, legal, player = path.positions[step]
         position = Position(own, other, legal, player)
         move_return = perspective(position, after) * (rules.gamma if after.legal else 1.0) * value
-        value = rules.trace * move_return + (1 - rules.trace) * path.best_values[step]
+        trace = path.traces[step]
+        value = trace * move_return + (1 - trace) * path.best_values[step]
         output = POSITION_VALUE if policy.afterstates else int(path.moves[step])
         game.fill_planes(position, learner.planes)
         learner.evaluate(0)
@@ -99,14 +95,15 @@ def _self_play(
                 discount = perspective(previous, position) * rules.gamma
                 errors += abs(learner.learn(move, 0.0, discount, best_value))
             learner.keep()
-        move = best_move
+        move, trace = best_move, rules.trace
         if uniform(rng) < rules.epsilon:
             move = pick(rng, position.legal)
         elif length < opening and position.player == opening % 2:
-            move = extreme(policy.values, position.legal, -1.0)
+            # What follows a move that is bad on purpose says nothing about the position before.
+            move, trace = extreme(policy.values, position.legal, -1.0), 0.0
         for field in range(4):
             path.positions[length, field] = position[field]
-        path.moves[length], path.best_values[length] = move, best_value
+        path.moves[length], path.best_values[length], path.traces[length] = move, best_value, trace
         previous, position, length = position, game.play(position, move), length + 1
 
     outcome = game.outcome(position)

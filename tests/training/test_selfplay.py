@@ -21,8 +21,8 @@ GAME, VALUE, GAMMA = reversi(), 0.25, 0.99
 
 
 class Recorder:
-    def __init__(self):
-        self.planes, self.q = np.zeros((1, 2), np.int64), np.full(64, VALUE, np.float32)
+    def __init__(self, values):
+        self.planes, self.q = np.zeros((1, 2), np.int64), np.full(64, values, np.float32)
         self.census, self.lessons = np.zeros(3, np.int64), []
 
     def begin_episode(self, episode, learning_rate):
@@ -39,9 +39,9 @@ class Recorder:
         return 0.0
 
 
-def one_episode(seed, *overrides):
+def one_episode(seed, *overrides, values=VALUE):
     """The lessons, and for each move its position, square and successor."""
-    settings, learner, path = config("episodes=1", *overrides), Recorder(), empty_trajectory()
+    settings, learner, path = config("episodes=1", *overrides), Recorder(values), empty_trajectory()
     streams = Streams(stream(seed, Purpose.EXPLORATION), stream(seed, Purpose.EVALUATION))
     curves = Curves(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 3), np.int32))
     train_episodes(
@@ -82,3 +82,15 @@ def test_returns_blend_the_outcome_with_later_values(trace):
         sign = 1 - 2 * before.player
         assert lesson == (before[:2], move, pytest.approx(sign * for_black))
         for_black = GAMMA * (trace * for_black + (1 - trace) * sign * VALUE)
+
+
+def test_a_contrary_move_hides_the_outcome_from_the_moves_before_it():
+    settings = ("q.trace=1", "q.epsilon=0", "q.contrary_opening=20")
+    lessons, moves = one_episode(1, *settings, values=np.arange(64) / 64)
+    contrary = [n for n, (at, move, _) in enumerate(moves) if move != max(squares(at.legal))]
+    assert len(contrary) > 1
+    assert {moves[step][0].player for step in contrary} == {contrary[0] % 2}
+    for step in filter(None, contrary):
+        legal = squares(moves[step][0].legal)
+        assert moves[step][1] == min(legal)
+        assert lessons[-step][2] == pytest.approx(-GAMMA * max(legal) / 64)

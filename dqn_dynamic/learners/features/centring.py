@@ -29,10 +29,8 @@ class Centring(NamedTuple):
             means[slot] += rate * (features[slot] - means[slot])
             out[slot] = features[slot] - means[slot]
         if self.enabled and nodes:
-            gain, common = (
-                np.float32(self.gain),
-                np.float32(self.common_share * dot(out, live) / nodes),
-            )
+            gain = np.float32(self.gain)
+            common = np.float32(self.common_share * dot(out, live) / nodes)
             for slot in range(len(out)):
                 out[slot] = gain * (out[slot] - common) * live[slot]
 

@@ -64,18 +64,13 @@ class Soinn(NamedTuple):
     @method
     def exact_winner(self, x: Input) -> int:
         """Decide among near ties in float64, for features that a wrong winner would change."""
-        winner, least, limit = (
-            0,
-            np.inf,
-            self.distances[self.counts[WINNER]] + np.float32(_NEAR_TIE),
-        )
+        winner, least = 0, np.inf
+        limit = self.distances[self.counts[WINNER]] + np.float32(_NEAR_TIE)
         for slot in range(self.counts[EXTENT]):
             if self.distances[slot] <= limit:
-                distance = 0.0
+                distance, vector = 0.0, self.prototypes.vectors[slot]
                 for index in range(len(self.prototypes.transposed)):
-                    distance += (
-                        np.float64(self.prototypes.vectors[slot, index]) - x.dense[index]
-                    ) ** 2
+                    distance += (np.float64(vector[index]) - x.dense[index]) ** 2
                 if distance < least:
                     winner, least = slot, distance
         return winner

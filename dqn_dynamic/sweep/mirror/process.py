@@ -43,7 +43,7 @@ class Mirror:
         folder, overview = self.folder, Overview(experiment)
         finished = folder.stored(folder.result)
         mirrored = {name for name, run in experiment.trials.items() if run.status == "FINISHED"}
-        stale = folder.stored(folder.checkpoint) | folder.stored(folder.failure)
+        stale = folder.stored(folder.checkpoint, folder.failure)
         self.dirty |= dict.fromkeys(sorted(stale | finished - mirrored))
         self._mark_killed(experiment)  # whatever is open now was left by a launch that died
         began, wait = time.monotonic(), _FIRST_OVERVIEW_SECONDS

@@ -34,18 +34,15 @@ def serve_ui(folder: SweepFolder, port: int, say: Say, ready: Callable[[str], No
     with catch_stop_signals() as stop, tempfile.TemporaryFile() as log:
         experiment_id = _mirrored_experiment(folder) or _mirror(folder, say, stop)
         follow_move(folder.out)
-        command = [sys.executable, "-m", "uvicorn", "mlflow.server.fastapi_app:app"]
         # What `mlflow server` runs, without the process of several hundred MB that waits for it.
-        environment = (
-            os.environ
-            | ENVIRONMENT
-            | {
-                "_MLFLOW_SERVER_FILE_STORE": embedded_uri(folder.out),
-                "_MLFLOW_SERVER_ARTIFACT_ROOT": str(artifact_root(folder.out, None)),
-                "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            }
-        )
+        command = [sys.executable, "-m", "uvicorn", "mlflow.server.fastapi_app:app"]
         command += ["--host", _HOST, "--port", str(port)]
+        environment = os.environ | ENVIRONMENT
+        environment |= {
+            "_MLFLOW_SERVER_FILE_STORE": embedded_uri(folder.out),
+            "_MLFLOW_SERVER_ARTIFACT_ROOT": str(artifact_root(folder.out, None)),
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
         with subprocess.Popen(command, env=environment, stdout=log, stderr=log) as server:
             address, announced = f"http://{_HOST}:{port}", False
             try:
