@@ -19,6 +19,7 @@ from dqn_dynamic.garbage import collect_garbage_rarely
 from dqn_dynamic.version import kernel_cache
 
 PAUSED, FINISHED = "paused", "finished"
+_NOT_WORTH_A_PAUSE = 1.0  # seconds
 
 
 def advance(
@@ -38,7 +39,13 @@ def advance(
     if snapshot:
         training.resume(snapshot)
     deadline = time.monotonic() + seconds
-    training.train(lambda: should_stop() or time.monotonic() > deadline)
+
+    def should_pause() -> bool:
+        done = training.episode
+        seconds_left = training.seconds[done - 1] * (config.episodes - done) / done
+        return should_stop() or (time.monotonic() > deadline and seconds_left > _NOT_WORTH_A_PAUSE)
+
+    training.train(should_pause)
     if training.episode == config.episodes and (result := training.result(should_stop)):
         return FINISHED, result
     return PAUSED, training.snapshot()

@@ -115,8 +115,7 @@ class Overview:
                 Metric(key, m, parent.start_time, step) for step, m in pairs if m is not None
             ]
         experiment.set_tags(parent, {"seeds": "incomplete"})
-        experiment.log_params(parent, arm.settings)
-        experiment.log_metrics(parent, metrics)
+        experiment.log(parent, arm.settings, metrics)
         experiment.set_tags(parent, {"seeds": seeds})
 
     def _set_experiment_tag(self, key: str, value: str) -> None:

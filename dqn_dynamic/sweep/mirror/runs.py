@@ -1,7 +1,7 @@
 """A sweep's MLflow experiment: one run for each trial, below one for each arm."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -19,8 +19,8 @@ from dqn_dynamic.sweep.mirror.tracking import artifact_root, open_client
 from dqn_dynamic.sweep.store import SweepFolder
 
 SWEEP_TAG, PARENT_TAG = "dqn_dynamic.sweep", "mlflow.parentRunId"
-_WIN_RATE_POINTS, _OTHER_POINTS = 250, 25  # the UI draws at most 320
-_BATCH = 900  # MLflow takes 1,000 entries at a time, parameters included
+# Points are most of the mirror's cost, and all of a trial's must fit one request of 1,000 entries.
+_WIN_RATE_POINTS, _OTHER_POINTS = 100, 20
 _MAX_RUN_NAME, _MAX_PARAM = 240, 6000
 
 
@@ -81,13 +81,9 @@ class Experiment:
             self.client.log_batch(run.id, tags=[RunTag(*pair) for pair in changed.items()])
             run.tags |= changed
 
-    def log_params(self, run: Run, settings: dict[str, Any]) -> None:
+    def log(self, run: Run, settings: dict[str, Any], metrics: Sequence[Metric]) -> None:
         params = [Param(key, show(value)[:_MAX_PARAM]) for key, value in settings.items()]
-        self.client.log_batch(run.id, params=params)
-
-    def log_metrics(self, run: Run, metrics: list[Metric]) -> None:
-        for start in range(0, len(metrics), _BATCH):
-            self.client.log_batch(run.id, metrics=metrics[start : start + _BATCH])
+        self.client.log_batch(run.id, metrics, params)
 
     def mirror_trial(self, name: str, parent: Run, label: str, is_live: bool) -> None:
         """Bring a trial's run up to its files. Doing so twice, or after a crash, adds nothing."""
@@ -97,20 +93,20 @@ class Experiment:
             return
         meta, records = self._read(name)
         config = Config(**meta["config"])
-        if not run:
-            tags = {"trial": name, "level": "seed", PARENT_TAG: parent.id}
-            run = self.trials[name] = self.create_run(f"{label}, seed {config.seed}", tags)
-        if not run.last_episode:
-            self.log_params(run, config.effective())
         summary = dict(meta.get("summary", {}))
         tags = {key: str(value) for key, value in meta.get("provenance", {}).items()}
         if summary:
             tags["weights_sha256"] = summary.pop("weights_sha256")
         if has_failed:
             tags["error"] = archive.read_json(folder.failure(name))["reason"][:1000]
+        if not run:
+            tags |= {"trial": name, "level": "seed", PARENT_TAG: parent.id}
+            run = self.trials[name] = self.create_run(f"{label}, seed {config.seed}", tags)
         self.set_tags(run, tags)
         if records:
             self._log_progress(run, config, records, summary)
+        else:
+            self.log(run, config.effective(), [])
         if summary:
             self.client.log_text(run.id, yaml.safe_dump(nest(config.effective())), "config.yaml")
             self.client.log_artifact(run.id, folder.result(name), "model")
@@ -148,8 +144,7 @@ class Experiment:
             for step, value in zip(steps.tolist(), values.tolist(), strict=True)
             if run.last_episode < step <= done and not np.isnan(value)
         ]
-        assert len(metrics) <= _BATCH
-        self.log_metrics(run, metrics)
+        self.log(run, {} if run.last_episode else config.effective(), metrics)
         run.last_episode = done
 
     def _find_or_create(self, artifacts: str | None) -> tuple[str, dict[str, str]]:
