@@ -18,7 +18,10 @@ __version__ = "0.1.0"
 BEHAVIOUR = 1
 
 PACKAGE = Path(__file__).parent
-_TRAINING_SOURCES = ("compiled/*.py", "games/**/*.py", "learners/**/*.py", "training/*.py")
+_TRAINING_SOURCES = (
+    *(f"{folder}/**/*.py" for folder in ("compiled", "games", "learners", "training")),
+    *("archive.py", "config/inputs.py", "config/schema.py", "sweep/worker.py"),
+)
 
 
 @cache

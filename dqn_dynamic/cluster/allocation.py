@@ -53,10 +53,8 @@ def ray_across_nodes() -> Iterator[str | None]:
     assert step.stdin
     assert step.stdout
     try:
-        if (
-            not select.select([step.stdout], [], [], _START_SECONDS)[0]
-            or not step.stdout.readline()
-        ):
+        has_spoken, _, _ = select.select([step.stdout], [], [], _START_SECONDS)
+        if not has_spoken or not step.stdout.readline():
             raise Error("Ray's head did not start; the lines above may say why.")
         yield f"{ip}:{port}"
     finally:

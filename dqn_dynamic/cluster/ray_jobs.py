@@ -39,11 +39,8 @@ def submit(plan: Plan, jobs_address: str, options: Options) -> str:
     command, parts = entrypoint(options), urlsplit(jobs_address)
     if parts.scheme not in ("http", "https"):
         raise BadInput(f"--address {jobs_address}: expected the Jobs API, as in http://HEAD:8265.")
-    route_to(
-        parts.netloc
-        if ":" in parts.netloc
-        else f"{parts.netloc}:{80 if parts.scheme == 'http' else 443}"
-    )
+    usual_port = 80 if parts.scheme == "http" else 443
+    route_to(parts.netloc if ":" in parts.netloc else f"{parts.netloc}:{usual_port}")
     for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
         os.environ.pop(overriding, None)
     from ray.job_submission import JobSubmissionClient

@@ -36,10 +36,8 @@ class Allocation:
         if not (parts := _TIME.fullmatch(self.time)):
             raise BadInput(f"--time {self.time}: expected MINUTES, HH:MM:SS or DAYS-HH:MM:SS.")
         weights = (1440, 60, 1, 60, 1)
-        if (
-            sum(int(n or 0) * w for n, w in zip(parts.groups(), weights, strict=True))
-            < _SHORTEST_MINUTES
-        ):
+        minutes = sum(int(n or 0) * w for n, w in zip(parts.groups(), weights, strict=True))
+        if minutes < _SHORTEST_MINUTES:
             raise BadInput(
                 f"--time {self.time} is under the {_SHORTEST_MINUTES} minutes that a job needs."
             )
@@ -71,27 +69,17 @@ def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str
     for option in options:
         if not option.isprintable() or "\\" in option:
             raise BadInput(f"{option!r}: sbatch cannot take a line break or a backslash here.")
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "dqn_dynamic",
-        "slurm-job",
-        str(_frozen_plan(folder, plan)),
-    ]
+    command = [sys.executable, "-P", "-m", "dqn_dynamic"]
+    command += ["slurm-job", str(_frozen_plan(folder, plan))]
     command += ["--out", str(folder.out.resolve()), "--max-requeues", str(allocation.max_requeues)]
     directives = [
         f"#SBATCH {name}{equals}{value and shlex.quote(value)}"
         for name, equals, value in (o.partition("=") for o in options)
     ]
+    shell = "#!/bin/bash -l" if allocation.setup_lines else "#!/bin/bash"
     # Slurm's warning reaches only the batch process, so the driver has to be that process.
-    lines = [
-        "#!/bin/bash -l" if allocation.setup_lines else "#!/bin/bash",
-        *directives,
-        "",
-        "set -e",
-    ]
-    return "\n".join([*lines, *allocation.setup_lines, f"exec {shlex.join(command)}", ""])
+    body = ["set -e", *allocation.setup_lines, f"exec {shlex.join(command)}"]
+    return "\n".join([shell, *directives, "", *body, ""])
 
 
 def submit(

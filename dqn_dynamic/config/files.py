@@ -57,19 +57,20 @@ def read_yaml(path: Path) -> dict[tuple[str, ...], Entry]:
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
-        start = (
-            f" {error.context} from line {_line(error.context_mark)}" if error.context_mark else ""
-        )
-        line = _line(error.problem_mark)
-        unseen = re.search(rb"^ *\t|:(\xc2\xa0|\xe3\x80\x80)", content, re.MULTILINE)
-        hint = " The file has a tab or a special space where YAML needs plain spaces." * bool(
-            unseen
-        )
-        raise BadInput(f"{path}, line {line}: broken YAML: {error.problem}{start}.{hint}") from None
+        raise BadInput(f"{path}, {_explain(error, content)}") from None
     except yaml.YAMLError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
         raise BadInput(f"{path}: {error}.") from None
+
+
+def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    text = f"line {_line(error.problem_mark)}: broken YAML: {error.problem}"
+    if error.context_mark:
+        text += f" {error.context} from line {_line(error.context_mark)}"
+    if re.search(rb"^ *\t|:(\xc2\xa0|\xe3\x80\x80)", content, re.MULTILINE):
+        text += ". The file has a tab or a special space where YAML needs plain spaces"
+    return f"{text}."
 
 
 def _line(mark: Any) -> int:

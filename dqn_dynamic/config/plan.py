@@ -89,8 +89,9 @@ class Plan:
         return ", ".join(parts) or (arm.config.variant if keys is None else "")
 
     def introduction(self) -> str:
-        size = f"{len(self.arms):,} × {len(self.seeds):,} seeds = {len(self.trials):,} trials"
-        return "\n".join([f"{self.name}: {size if self.trials[1:] else 'one trial'}", *self.notes])
+        counts = {"arm": len(self.arms), "seed": len(self.seeds), "trial": len(self.trials)}
+        arms, seeds, trials = (f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+        return "\n".join([f"{self.name}: {arms} × {seeds} = {trials}", *self.notes])
 
     def to_json(self) -> dict[str, Any]:
         arms = [{"id": arm.id, "config": arm.config.model_dump()} for arm in self.arms]
