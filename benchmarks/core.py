@@ -17,7 +17,9 @@ from dqn_dynamic.games.opponents import RANDOM
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.model import Model
 
-GOAL, JUDGING_GAMES, PEER_PATIENCE = 0.9, 300, 60
+GOAL, PEER_PATIENCE = 0.9, 60
+# We are judged more often, so by more games: a lucky series must not end our clock early.
+OUR_GAMES, PEER_GAMES = 3000, 300
 
 
 def seconds_to_goal(*overrides: str) -> float:
@@ -25,9 +27,7 @@ def seconds_to_goal(*overrides: str) -> float:
 
     def is_there() -> bool:
         model = Model(trial.config, trial.learner.model())
-        results = model.series(
-            RANDOM, JUDGING_GAMES, 0.0, stream(trial.episode, Purpose.LATER_GAMES)
-        )
+        results = model.series(RANDOM, OUR_GAMES, 0.0, stream(trial.episode, Purpose.LATER_GAMES))
         return bool(np.mean(results > 0) >= GOAL)
 
     trial.train(is_there)
@@ -35,13 +35,11 @@ def seconds_to_goal(*overrides: str) -> float:
 
 
 def peer_seconds_to_goal() -> float:
-    peer, seconds = (
-        SelfPlay(optimizer_str="adam", learning_rate=1e-3, epsilon_decay_duration=20_000),
-        0.0,
-    )
+    peer = SelfPlay(optimizer_str="adam", learning_rate=1e-3, epsilon_decay_duration=20_000)
+    seconds = 0.0
     while seconds < PEER_PATIENCE:
         seconds += peer.train(500)
-        if peer.win_rate(JUDGING_GAMES) >= GOAL:
+        if peer.win_rate(PEER_GAMES) >= GOAL:
             break
     return seconds
 
@@ -106,12 +104,8 @@ def rows() -> Rows:
 
     theirs = peer_seconds_to_goal()
     bound = "over " if theirs >= PEER_PATIENCE else ""
-    for learner in ("dynamic", "raw", "patches"):
-        mine = np.median([seconds_to_goal(f"learner={learner}", f"seed={n}") for n in range(5)])
-        yield (
-            f"CPU s to {GOAL}, {learner}",
-            f"{mine:.2f}; with Adam {bound}{theirs:.0f}; {bound}{theirs / mine:.0f}×",
-        )
+    mine = np.median([seconds_to_goal(f"seed={n}") for n in range(5)])
+    yield f"CPU s to {GOAL}", f"{mine:.2f}; Adam {bound}{theirs:.0f}; {bound}{theirs / mine:.0f}×"
 
     torch = episodes_per_second("learner=dynamic_torch", "episodes=200")
     yield "dynamic_torch, episodes/s", f"{torch:.0f}; compiled is {ours / torch:.0f}×"

@@ -10,7 +10,6 @@ CASES = (
     "soinn.max_nodes=16",
     "soinn.max_nodes=512",
     "soinn.max_nodes=1280",
-    "soinn.max_nodes=2560",
     "network.hidden=16",
     "network.hidden=512",
     "soinn.max_nodes=201 network.hidden=77",
@@ -31,10 +30,8 @@ def rows() -> Rows:
 
     yield "default", row(default)
     for case in CASES:
-        yield (
-            f"`{case}`",
-            row(episodes_per_second(*case.split(), *["episodes=2000"] * ("episodes" not in case))),
-        )
+        length = [] if "episodes" in case else ["episodes=2000"]
+        yield f"`{case}`", row(episodes_per_second(*case.split(), *length))
     script = "from benchmarks.measure import *; print(episodes_per_second('episodes=2000'))"
     printed = subprocess.check_output(
         [sys.executable, "-c", script], env=os.environ | WITHOUT_AVX512

@@ -3,10 +3,11 @@
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.measure import COMMAND, Rows, cost
-from dqn_dynamic import archive
+from dqn_dynamic import archive, run_trial
 from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT, embedded_uri, open_client
 from dqn_dynamic.sweep.pools import usable_cpus
 from dqn_dynamic.sweep.ray_settings import ray_environment
@@ -17,16 +18,8 @@ TRIVIAL = ("variant=baseline", "learner=raw", "raw.planes=1", "evaluation.final_
 
 def hydra_launcher_cpu_seconds(folder: Path) -> float:
     # Outside the environment, since its pins would downgrade ours.
-    cost(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--target",
-        folder,
-        "hydra-ray-launcher",
-    )
+    install = (sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder)
+    cost(*install, "hydra-ray-launcher")
     open_client(folder, None)
     environment = ray_environment(folder, loopback_only=True) | ENVIRONMENT
     environment |= {"PYTHONPATH": str(folder), "MLFLOW_TRACKING_URI": embedded_uri(folder)}
@@ -58,10 +51,8 @@ def rows() -> Rows:
         files = sorted(out.glob("paper/trials/*"), key=lambda path: path.stat().st_mtime)
         metas = [archive.read_meta(path) for path in files]
         times = [meta["summary"]["train_seconds"] + meta["final_seconds"] for meta in metas]
-        start_up, ideal = (
-            files[0].stat().st_mtime - times[0] - paper.began,
-            sum(times) / usable_cpus(),
-        )
+        start_up = files[0].stat().st_mtime - times[0] - paper.began
+        ideal = sum(times) / usable_cpus()
         ending = paper.began + paper.seconds - files[-1].stat().st_mtime
         yield (
             "the paper sweep",
@@ -81,6 +72,10 @@ def rows() -> Rows:
         )
         best = [min(cost(*COMMAND, *words).seconds for _ in range(3)) for words in quick]
         yield "--help, --dry-run, status, rerun", ", ".join(f"{seconds:.2f} s" for seconds in best)
+
+        began = time.perf_counter()
+        trained = run_trial(out=out)["train_seconds"]
+        yield "run_trial", f"{time.perf_counter() - began:.1f} s for {trained:.1f} s of training"
 
         tracked = (*TRIVIAL, "episodes=2000", "seed=range(20)", "--out", out)
         ours = cost(*COMMAND, "sweep", "smoke", *tracked).cpu_seconds

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from dqn_dynamic.config.plan import show
 from dqn_dynamic.report.comparisons import RATES, Comparison
@@ -30,6 +30,9 @@ def win_rates(study: Study, by: str = "episodes") -> Figure:
         axes.set_xlabel("Self-play episodes" if by == "episodes" else "Training time (CPU s)")
         if by == "seconds":
             axes.set_xscale("log")
+            axes.minorticks_off()
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.xaxis.set_major_formatter("{x:g}")  # the default needs the maths that is off
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     for axes in grid[:, 0]:

@@ -39,6 +39,7 @@ def prototype_boards(sample: Sample) -> Figure:
     figure = Figure((WIDTH, 0.2 + 0.77 * len(labels)))
     axes = figure.subplots()
     felt = np.full((len(labels) * _PITCH - 1, _SHOWN * _PITCH - 1, 3), 1.0)
+    felt[np.ix_(*(np.arange(length) % _PITCH < 8 for length in felt.shape[:2]))] = 0.93
     felt[y.astype(int), x.astype(int)] = (0.42, 0.66, 0.52)
     axes.imshow(felt, interpolation="none")
     axes.scatter(x, y, s=27 * abs(values), c=np.where(values > 0, "black", "white"), linewidths=0)

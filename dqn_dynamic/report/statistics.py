@@ -61,7 +61,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def seeds_needed(test: Paired, tests: int) -> int | None:
     """To detect the observed difference, if it is real, with 80% power. None past MOST_SEEDS."""
-    spread, alpha = test.differences.std(ddof=1), ALPHA / tests
+    freedom, alpha = len(test.differences) - 1, ALPHA / tests
+    # A few seeds can agree by luck, so the spread is taken at its upper 80% confidence limit.
+    spread = test.differences.std(ddof=1) * np.sqrt(freedom / stats.chi2.isf(POWER, freedom))
     n = np.unique(np.geomspace(len(test.differences) + 1, MOST_SEEDS, 150).round())
     critical = stats.t.isf(alpha / 2, n - 1) + stats.t.ppf(POWER, n - 1)
     enough = n[abs(test.mean) * np.sqrt(n) > critical * spread]

@@ -21,6 +21,7 @@ def trailing_mean(values: np.ndarray, steps: np.ndarray, window: int) -> np.ndar
 def sampled(records: Arrays, steps: np.ndarray, window: int) -> Arrays:
     """The curves at those steps. p2_acceptance is NaN until something has been nominated."""
     at = steps - 1
+    window = max([window, *steps[:1]])  # so that no game falls between two points
     curves = {
         "win_rate": trailing_mean(records["won"], steps, window),
         "td_error": trailing_mean(records["td_error"], steps, window),

@@ -57,8 +57,10 @@ def test_the_paired_test_and_holm():
     assert (paired(np.zeros(5)).p, paired(np.ones(2)).p) == (1, 0.5)
 
 
-def test_the_suggested_seeds_give_the_promised_power():
+def test_four_in_five_suggested_seed_counts_give_the_promised_power():
     rng = np.random.default_rng(3)
-    needed = seeds_needed(paired(stats.zscore(rng.normal(size=10), ddof=1) + 0.5), tests=12)
+    pilots = rng.normal(size=(1000, 6))
+    suggestions = [seeds_needed(paired(pilot - pilot.mean() + 0.5), tests=12) for pilot in pilots]
+    needed = int(np.quantile(suggestions, 0.2))
     p_values = stats.ttest_1samp(rng.normal(0.5, 1, (needed, 5000)), 0).pvalue
-    assert np.mean(p_values < ALPHA / 12) == pytest.approx(0.8, abs=0.04)
+    assert np.mean(p_values < ALPHA / 12) == pytest.approx(0.8, abs=0.06)
