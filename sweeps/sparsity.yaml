@@ -8,6 +8,7 @@ variants:
   dense: {}
   lasso, regrowing: {sparsity.group_lasso: 3e-4, deletion.p2_zero_weights: delete}
   lasso, retiring: {sparsity.group_lasso: 3e-4, deletion.p2_zero_weights: retire}
+  weak lasso, retiring: {sparsity.group_lasso: 1e-4, deletion.p2_zero_weights: retire}
   L1, retiring: {sparsity.l1: 1e-4, deletion.p2_zero_weights: retire}
   # The controls are small from the start.
   256 nodes: {soinn.max_nodes: 128}

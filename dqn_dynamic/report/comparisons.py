@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dqn_dynamic.report.statistics import ALPHA, Paired, holm, paired
-from dqn_dynamic.report.study import LEVELS, Panel, Sample, Study
+from dqn_dynamic.report.study import LEVELS, Sample, Study
 
 _REACHING_SHARE = 0.8
 
@@ -28,15 +28,12 @@ RATES = (
 
 @dataclass(frozen=True)
 class Comparison:
-    panel: Panel
+    where: str
+    reference: Sample
     sample: Sample
     measure: Measure
     test: Paired  # in the measure's unit
     corrected_p: float
-
-    @property
-    def reference(self) -> Sample:
-        return self.panel.samples[0]
 
     @property
     def differs(self) -> bool:
@@ -61,19 +58,18 @@ def compare(study: Study) -> list[Comparison]:
     level = _target_level(study)
     speed = Measure("", f"episodes to reach {LEVELS[level]:.2f}", "episodes", 1, False)
     tests = []
-    for panel in study.panels:
-        reference, *others = panel.samples
-        for sample in others:
-            _, ours, theirs = np.intersect1d(sample.seeds, reference.seeds, return_indices=True)
-            if not len(ours):
-                continue
-            for measure in RATES:
-                gap = sample.measure(measure.key)[ours] - reference.measure(measure.key)[theirs]
-                tests.append((panel, sample, measure, paired(measure.scale * gap)))
-            # A trial that never gets there counts as the length of the shorter arm.
-            limit = min(sample.arm.config.episodes, reference.arm.config.episodes)
-            times = sample.first_reached[ours, level], reference.first_reached[theirs, level]
-            tests.append((panel, sample, speed, paired(np.subtract(*np.minimum(times, limit)))))
+    for pair in study.pairs():
+        _, reference, sample = pair
+        _, ours, theirs = np.intersect1d(sample.seeds, reference.seeds, return_indices=True)
+        if not len(ours):
+            continue
+        for measure in RATES:
+            gap = sample.measure(measure.key)[ours] - reference.measure(measure.key)[theirs]
+            tests.append((*pair, measure, paired(measure.scale * gap)))
+        # A trial that never gets there counts as the length of the shorter arm.
+        limit = min(sample.arm.config.episodes, reference.arm.config.episodes)
+        times = sample.first_reached[ours, level], reference.first_reached[theirs, level]
+        tests.append((*pair, speed, paired(np.subtract(*np.minimum(times, limit)))))
     corrected = holm([test.p for *_, test in tests])
     return [Comparison(*test, p) for test, p in zip(tests, corrected, strict=True)]
 

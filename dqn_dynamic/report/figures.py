@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from dqn_dynamic.config.plan import show
@@ -87,7 +87,7 @@ def differences(comparisons: list[Comparison]) -> Figure | None:
         axes.set_title(measure.title.capitalize().replace(" reach", "\nreach"))
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.grid(False, axis="y")
-    labels = ["\n".join(filter(None, [c.sample.series, c.panel.title])) for c in pairs]
+    labels = ["\n".join(filter(None, [c.sample.series, c.where])) for c in pairs]
     grid[0].set_yticks(range(len(pairs)), [_wrapped(label) for label in labels])
     grid[0].set_ylim(len(pairs) - 0.5, -0.5)
     return figure
@@ -98,34 +98,31 @@ def sensitivity(study: Study) -> Figure | None:
     keys = [key for key in study.plan.varying if key not in ("variant", "learner")][:4]
     if not keys:
         return None
-    figure = Figure((WIDTH, 0.6 + 2.1 * len(keys)))
-    for row, key in zip(figure.subplots(len(keys), len(RATES), squeeze=False), keys, strict=True):
-        samples = [sample for sample in study.samples if key in sample.arm.settings]
-        values = list({show(s.arm.settings[key]): s.arm.settings[key] for s in samples}.values())
-        ticks = [
-            show(v)
-            for v in (values if any(isinstance(v, list) for v in values) else sorted(values))
-        ]
-        others, lines = [other for other in study.plan.varying if other != key], defaultdict(list)
-        for sample in sorted(samples, key=lambda s: ticks.index(show(s.arm.settings[key]))):
-            lines[study.plan.label(sample.arm, others)].append(sample)
-        for axes, measure in zip(row, RATES, strict=True):
-            for index, (label, line) in enumerate(list(lines.items())[:MOST_SERIES]):
-                x = [
-                    ticks.index(show(s.arm.settings[key])) + 0.04 * (index - len(lines) / 2)
-                    for s in line
-                ]
-                means, margins = zip(
-                    *(mean_and_margin(s.measure(measure.key)) for s in line), strict=True
-                )
-                colour = line[0].colour if key not in study.series_keys else f"C{index}"
-                marker = "os^vDP<>Xph*"[index]
-                axes.errorbar(x, means, margins, color=colour, marker=marker, ms=3.5, label=label)
-            axes.set(title=measure.title.capitalize(), xlabel=key)
-            slant = 45 if sum(map(len, ticks)) > 20 else 0
-            axes.set_xticks(range(len(ticks)), [tick[:16] for tick in ticks], rotation=slant)
-    _legend(figure)
+    figure = Figure((WIDTH, 2.7 * len(keys)))
+    for row, key in zip(figure.subfigures(len(keys), squeeze=False).flat, keys, strict=True):
+        _draw_sensitivity(row, study, key)
     return figure
+
+
+def _draw_sensitivity(figure: SubFigure, study: Study, key: str) -> None:
+    samples = [sample for sample in study.samples if key in sample.arm.settings]
+    samples.sort(key=lambda sample: sample.arm.settings[key])
+    ticks = list(dict.fromkeys(show(sample.arm.settings[key]) for sample in samples))
+    others, lines = [other for other in study.plan.varying if other != key], defaultdict(list)
+    for sample in samples:
+        lines[study.plan.label(sample.arm, others)].append(sample)
+    for axes, measure in zip(figure.subplots(1, len(RATES)), RATES, strict=True):
+        for index, (label, line) in enumerate(list(lines.items())[:MOST_SERIES]):
+            shift = 0.04 * (index - (len(lines) - 1) / 2)
+            x = [ticks.index(show(sample.arm.settings[key])) + shift for sample in line]
+            means, margins = np.transpose([mean_and_margin(s.measure(measure.key)) for s in line])
+            colour = line[0].colour if key not in study.series_keys else f"C{index}"
+            marker = "os^vDP<>Xph*"[index]
+            axes.errorbar(x, means, margins, color=colour, marker=marker, ms=3.5, label=label)
+        axes.set(title=measure.title.capitalize(), xlabel=key)
+        slant = 45 if sum(map(len, ticks)) > 20 else 0
+        axes.set_xticks(range(len(ticks)), [tick[:16] for tick in ticks], rotation=slant)
+    _legend(figure)
 
 
 def _draw_curves(
@@ -148,7 +145,7 @@ def _positions(sample: Sample, by: str) -> np.ndarray:
     return sample.steps if by == "episodes" else sample.curves["seconds"].mean(0)
 
 
-def _legend(figure: Figure) -> None:
+def _legend(figure: Figure | SubFigure) -> None:
     found = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     handles = {label: handle for pairs in found for handle, label in pairs}
     if handles:

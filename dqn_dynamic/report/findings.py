@@ -16,7 +16,7 @@ def findings(study: Study, comparisons: list[Comparison]) -> list[str]:
             f"against a random mover, over {_seeds(len(sample.seeds))}."
             for sample in study.samples
         ] + ["No two arms share a finished seed and all other settings, so nothing is compared."]
-    pairs = groupby(comparisons, lambda each: (id(each.panel), id(each.sample)))
+    pairs = groupby(comparisons, lambda each: (each.reference.arm.id, each.sample.arm.id))
     groups = [list(group) for _, group in pairs]
     groups.sort(key=lambda group: not any(each.differs for each in group))
     return [_sentence(group, len(comparisons)) for group in groups]
@@ -26,7 +26,7 @@ def _sentence(group: list[Comparison], tests: int) -> str:
     first = group[0]
     name, reference = first.sample.series, first.reference.series
     seeds = len(first.test.differences)
-    where = f"With {first.panel.title}: " if first.panel.title else ""
+    where = f"With {first.where}: " if first.where else ""
     if not any(each.test.differences.any() for each in group):
         return f"{where}{name} gave exactly the results of {reference}, on {_seeds(seeds)}."
     if seeds < 2:

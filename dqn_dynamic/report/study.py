@@ -63,7 +63,7 @@ class Study:
     @cached_property
     def panels(self) -> list[Panel]:
         """An arm that ignores an axis appears in the panel of each of its values."""
-        places = [self.place(sample, self.panel_keys) for sample in self.samples]
+        places = [self._place(sample) for sample in self.samples]
         panels = {}
         for place, sample in zip(places, self.samples, strict=True):
             if place not in panels and not any(place < other for other in places):
@@ -72,10 +72,19 @@ class Study:
                 panels[place] = Panel(self.plan.label(sample.arm, self.panel_keys), members)
         return list(panels.values())
 
-    @staticmethod
-    def place(sample: Sample, keys: list[str]) -> frozenset[tuple[str, str]]:
+    def pairs(self) -> list[tuple[str, Sample, Sample]]:
+        """The settings, reference and arm of each comparison: once, however many panels show it."""
+        pairs = {}
+        for reference, *others in (panel.samples for panel in self.panels):
+            for sample in others:
+                place = dict(self._place(reference) | self._place(sample))
+                where = ", ".join(f"{key}={place[key]}" for key in self.panel_keys if key in place)
+                pairs[reference.arm.id, sample.arm.id] = where, reference, sample
+        return list(pairs.values())
+
+    def _place(self, sample: Sample) -> frozenset[tuple[str, str]]:
         settings = sample.arm.settings
-        return frozenset((key, show(settings[key])) for key in keys if key in settings)
+        return frozenset((key, show(settings[key])) for key in self.panel_keys if key in settings)
 
     def _series(self, arm: Arm) -> str:
         return self.plan.label(arm, self.series_keys) or f"no {self.series_keys[0]}"

@@ -47,9 +47,9 @@ def test_odd_sweeps_get_sensible_pages(tmp_path, overrides, sentence):
 def test_different_settings_are_never_pooled(tmp_path):
     axes = ("variant=baseline,p1", "soinn.max_age=3,50", "deletion.heir=cosine,nearest")
     folder = stored_sweep(tmp_path, *axes, *QUICK)
-    panels = Study(folder, folder.plan(), folder.finished(folder.plan())).panels
-    assert len(panels) == 4
-    for panel in panels:
+    study = Study(folder, folder.plan(), folder.finished(folder.plan()))
+    assert len(study.panels) == 4
+    for panel in study.panels:
         assert [(sample.series, sample.seeds) for sample in panel.samples] == [
             ("baseline", [0, 1]),
             ("p1", [0, 1]),
@@ -58,6 +58,13 @@ def test_different_settings_are_never_pooled(tmp_path):
     build_report(folder)
     assert 'id="sensitivity"' in folder.report.read_text()
     assert "622.4" not in folder.report.read_text()
+
+
+def test_a_pair_that_two_panels_show_is_compared_once(tmp_path):
+    folder = stored_sweep(tmp_path, "deletion.heir=cosine,nearest", *QUICK)
+    pairs = Study(folder, folder.plan(), folder.finished(folder.plan())).pairs()
+    assert [where for where, _, sample in pairs if sample.series == "p2"] == [""]
+    assert len(pairs) == 5
 
 
 @pytest.mark.parametrize(
