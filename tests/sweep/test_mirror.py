@@ -27,7 +27,7 @@ def test_what_a_run_holds(undisturbed):
             row["p2_acceptance"], nan_ok=True
         )
         points = client(undisturbed).get_metric_history(run.info.run_id, "win_rate")
-        expected = load_curves(row["model"])["won"].rolling(100, min_periods=1).mean()
+        expected = load_curves(row["model"])["won"].rolling(200, min_periods=1).mean()
         assert [point.value for point in points] == pytest.approx(
             list(expected[[p.step for p in points]])
         )

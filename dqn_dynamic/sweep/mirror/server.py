@@ -13,7 +13,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from dqn_dynamic.errors import BadInput, Error, describe, redact
-from dqn_dynamic.sweep.mirror import view
 from dqn_dynamic.sweep.mirror.handle import MirrorHandle
 from dqn_dynamic.sweep.mirror.tracking import (
     ENVIRONMENT,
@@ -26,6 +25,7 @@ from dqn_dynamic.sweep.signals import Stop, catch_stop_signals
 from dqn_dynamic.sweep.store import Say, SweepFolder
 
 _HOST = "127.0.0.1"
+_APP = "dqn_dynamic.sweep.mirror.ui_app:app"
 
 
 def serve_ui(folder: SweepFolder, port: int, say: Say, ready: Callable[[str], None]) -> None:
@@ -34,8 +34,7 @@ def serve_ui(folder: SweepFolder, port: int, say: Say, ready: Callable[[str], No
     with catch_stop_signals() as stop, tempfile.TemporaryFile() as log:
         experiment_id = _mirrored_experiment(folder) or _mirror(folder, say, stop)
         follow_move(folder.out)
-        # What `mlflow server` runs, without the process of several hundred MB that waits for it.
-        command = [sys.executable, "-m", "uvicorn", "mlflow.server.fastapi_app:app"]
+        command = [sys.executable, "-m", "uvicorn", "--interface", "wsgi", _APP]
         command += ["--host", _HOST, "--port", str(port)]
         environment = os.environ | ENVIRONMENT
         environment |= {
@@ -48,7 +47,7 @@ def serve_ui(folder: SweepFolder, port: int, say: Say, ready: Callable[[str], No
             try:
                 while not stop.requested() and server.poll() is None:
                     if not announced and (announced := _answers(address)):
-                        ready(view.link(address, experiment_id))
+                        ready(f"{address}/sweep/{experiment_id}")
                     time.sleep(0.1)
             finally:
                 server.kill()
@@ -84,8 +83,9 @@ def _mirrored_experiment(folder: SweepFolder) -> str | None:
     if not (folder.out / "mlflow.db").exists():
         return None
     query = """
-        SELECT experiment_id, count(run_uuid) FILTER (status = 'FINISHED' AND tags.key = 'trial'),
-               count(run_uuid) FILTER (status != 'FINISHED' AND tags.key = 'arm')
+        SELECT experiment_id,
+               count(run_uuid) FILTER (WHERE status = 'FINISHED' AND tags.key = 'trial'),
+               count(run_uuid) FILTER (WHERE status != 'FINISHED' AND tags.key = 'arm')
         FROM experiments JOIN experiment_tags USING (experiment_id)
         LEFT JOIN (SELECT * FROM runs WHERE lifecycle_stage = 'active') USING (experiment_id)
         LEFT JOIN tags USING (run_uuid)

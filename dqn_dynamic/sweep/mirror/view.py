@@ -41,7 +41,7 @@ STATE = json.dumps(
         "selectedColumns": [f"metrics.`{name}`" for name in ("seeds", *SUMMARY)],
         "compareRunSections": [
             _SECTION | {"uuid": "curves", "name": "Win rate, over all seeds", "cardHeight": 360},
-            _SECTION | {"uuid": "table", "name": "Results", "cardHeight": 520},
+            _SECTION | {"uuid": "table", "name": "Results", "cardHeight": 400},
         ],
         "compareRunCharts": [_CURVES, _TABLE],
         "isAccordionReordered": True,
