@@ -16,22 +16,27 @@ from dqn_dynamic.games.base import Game
 from dqn_dynamic.games.opponents import RANDOM
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.model import Model
+from dqn_dynamic.training.trial import Training
 
 GOAL, PEER_PATIENCE = 0.9, 60
 # We are judged more often, so by more games: a lucky series must not end our clock early.
 OUR_GAMES, PEER_GAMES = 3000, 300
 
 
+def train_a_little(trial: Training) -> None:
+    goal = trial.episode + 100
+    trial.train(lambda: trial.episode >= goal)
+
+
 def seconds_to_goal(*overrides: str) -> float:
     trial = training(*overrides)
-
-    def is_there() -> bool:
+    while trial.episode < trial.config.episodes:
+        train_a_little(trial)
         model = Model(trial.config, trial.learner.model())
         results = model.series(RANDOM, OUR_GAMES, 0.0, stream(trial.episode, Purpose.LATER_GAMES))
-        return bool(np.mean(results > 0) >= GOAL)
-
-    trial.train(is_there)
-    return float(trial.seconds[trial.episode - 1]) if is_there() else np.inf
+        if np.mean(results > 0) >= GOAL:
+            return float(trial.seconds[trial.episode - 1])
+    return np.inf
 
 
 def peer_seconds_to_goal() -> float:
@@ -122,9 +127,7 @@ def rows() -> Rows:
     for seed in range(4):
         trials = [training(f"variant={name}", f"seed={seed}") for name in ("baseline", "p1", "p2")]
         while unfinished := [each for each in trials if each.episode < each.config.episodes]:
-            trial = min(unfinished, key=lambda each: each.episode)
-            goal = trial.episode + 100
-            trial.train(lambda trial=trial, goal=goal: trial.episode >= goal)
+            train_a_little(min(unfinished, key=lambda each: each.episode))
         seconds += [trial.seconds[-1] for trial in trials]
     yield (
         "p1 and p2 over the baseline",
