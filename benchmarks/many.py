@@ -9,16 +9,21 @@ from dqn_dynamic import load_results
 
 # Just long enough for MLflow to get as many points as from any longer trial.
 SHORT = ("episodes=100", "soinn.max_nodes=16", "evaluation.final_games=2")
+# Models of the default size that take no time to train, so that the driver sets the pace.
+INSTANT = ("episodes=1", "evaluation.final_games=2", "seed=range(100)")
 LONG = ("episodes=1000000", "soinn.max_nodes=16", "variant=p1", "seed=0")
+
+
+def stored_times(out: Path) -> list[float]:
+    return sorted(path.stat().st_mtime for path in out.glob("smoke/trials/*"))
 
 
 def many_trials(trials: int, out: Path) -> Rows:
     seeds = f"seed=range({trials // 4})"
     sweep = cost(*COMMAND, "sweep", "smoke", *SHORT, seeds, "--out", out, watch=True)
-    first, *_, last = sorted(path.stat().st_mtime for path in out.glob("smoke/trials/*"))
-    stored, mirrored = trials / (last - first), trials / (sweep.began + sweep.seconds - first)
+    mirrored = trials / (sweep.began + sweep.seconds - stored_times(out)[0])
     yield f"{trials:,} trials, each", f"{1000 * sweep.seconds / trials:.0f} ms"
-    yield "stored and mirrored a second", f"{stored:.0f} and {mirrored:.0f}"
+    yield "trials mirrored a second", f"{mirrored:.0f}"
     yield "the driver and its companions", f"{sweep.driver_mb:.0f} MB"
     for command in ("status", "report", "sync"):
         yield command, f"{cost(*COMMAND, command, '--out', out).seconds:.1f} s"
@@ -30,7 +35,10 @@ def many_trials(trials: int, out: Path) -> Rows:
 def rows() -> Rows:
     with tempfile.TemporaryDirectory() as name:
         cost(*COMMAND, "train", "episodes=2", "--out", Path(name, "warm"))
-        for trials in (200, 2000):
+        cost(*COMMAND, "sweep", "smoke", *INSTANT, "--out", Path(name, "instant"))
+        times = stored_times(Path(name, "instant"))
+        yield "trials stored a second", f"{len(times) / (times[-1] - times[0]):.0f}"
+        for trials in (200, 400, 2000):
             yield from many_trials(trials, Path(name, str(trials)))
         out = Path(name, "long")
         sweep = cost(*COMMAND, "sweep", "smoke", *LONG, "--out", out, watch=True)
