@@ -27,11 +27,15 @@ def soak(folder, kills, rng):
         out = folder / str(rounds)
         launch, stored = Launch(*SWEEP, "--out", out), {}
         while done < kills:
-            time.sleep(rng.uniform(0, 7))
+            if rng.random() < 0.7:  # or most kills would fall in Ray's start-up
+                wait_for(lambda it=launch: it.process.poll() is not None or it.busy_workers())
+            time.sleep(rng.uniform(0, 5))
             if launch.process.poll() is not None:
                 break
             family = launch.family()
-            workers = [each for each in family if title(each).startswith("ray::")]
+            workers = launch.busy_workers() or [
+                each for each in family if title(each).startswith("ray::")
+            ]
             stored |= {
                 path: path.read_bytes()
                 for path in out.glob("smoke/trials/*.npz")

@@ -20,7 +20,7 @@ from dqn_dynamic.sweep.ray_settings import ray_environment
 from dqn_dynamic.sweep.signals import Stop
 
 _CONNECT_SECONDS, _JOIN_SECONDS = 4, 12
-_MOST_RESTARTS = 2
+_MOST_RESTARTS = 2  # in a row, with no progress between them
 _LONGEST_TEMP_FOLDER = 30  # Ray's socket paths go below it, and must fit in 107 bytes
 
 
@@ -98,6 +98,8 @@ class RayPool:
             else:
                 self._in_flight.discard(message.fields["trial"])
                 answers.append(message)
+                if message.payload:
+                    self._restarts = 0
         return answers
 
     def close(self) -> None:
@@ -130,7 +132,8 @@ class RayPool:
         self._ray.send("start", options=options, scratch=str(self._scratch))
 
     def _restart(self, reason: str | None) -> list[Message]:
-        if self.gpus is None or self._restarts == _MOST_RESTARTS:
+        never_joined = self._address and self.gpus is None
+        if never_joined or self._restarts == _MOST_RESTARTS:
             self._log.seek(0)
             last_lines = self._log.read().decode(errors="replace").strip().splitlines()[-5:]
             raise Error(f"Ray stopped: {reason or ' '.join(last_lines) or 'it was killed'}")

@@ -86,6 +86,15 @@ def test_dead_workers_and_a_dead_ray_are_retried_while_a_second_launch_is_refuse
     assert_same(tmp_path, undisturbed)
 
 
+def test_a_ray_that_dies_while_starting_is_started_again(tmp_path):
+    launch = Launch("sweep", "smoke", "variant=p1", "seed=0", *QUICK, "--out", tmp_path)
+    wait_for(lambda: [each for each in launch.family() if "gcs_server" in title(each)])
+    (dispatcher,) = [each for each in launch.family() if "sweep.dispatcher" in title(each)]
+    dispatcher.kill()
+    launch.succeed()
+    assert len(hashes(tmp_path)) == 1
+
+
 def test_a_trial_that_always_kills_its_worker_fails_in_the_end(tmp_path):
     launch = Launch("sweep", "smoke", "variant=p1", "seed=0", "episodes=100000", "--out", tmp_path)
 
