@@ -4,14 +4,13 @@ from argparse import Namespace
 
 from dqn_dynamic import api
 from dqn_dynamic.games.base import COLOURS, Position
-from dqn_dynamic.games.opponents import OPPONENTS
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
 from dqn_dynamic.training.model import Model
 
 
 def evaluate(args: Namespace) -> None:
     model, opponent = _load(args.model, args), args.opponent
-    if opponent not in OPPONENTS:
+    if not opponent.isalpha():  # a word names an opponent; anything else, a model
         opponent = _load(opponent, args)
     result = api.evaluate(model, opponent, games=args.games, noise=args.noise, seed=args.seed)
     low, high = result.interval

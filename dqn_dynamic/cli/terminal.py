@@ -13,7 +13,8 @@ def format_table(rows: list[list[str]]) -> str:
 
 
 def print_summary(table: list[list[str]], findings: list[str]) -> None:
-    print(f"\n{format_table(table[: _MOST_LINES + 1])}\n")
+    if len(table) > 1:
+        print(f"\n{format_table(table[: _MOST_LINES + 1])}\n")
     for finding in findings[: _MOST_LINES // 4]:
         print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
     if len(table) > _MOST_LINES + 1 or len(findings) > _MOST_LINES // 4:

@@ -60,6 +60,17 @@ def test_evaluate_by_path_and_by_run_id(undisturbed):
         "evaluate", path, "--opponent", undisturbed / "smoke" / other["model"], "--games", 50
     )
     assert "probability 0.1" in duel.succeed()
+    typo = Launch("evaluate", path, "--opponent", "heuristc")
+    assert (typo.exit_code(), "Did you mean heuristic?" in typo.output) == (2, True)
+
+
+def test_a_stored_plan_reproduces_its_sweep(tmp_path):
+    overrides = ("variant=p1", "learner=patches", "seed=3", *QUICK)
+    first, second = tmp_path / "first", tmp_path / "second"
+    Launch("sweep", "smoke", *overrides, "--out", first).succeed()
+    Launch("sweep", first / "smoke/sweep.json", "--out", second).succeed()
+    assert hashes(first) == hashes(second) != []
+    assert (second / "smoke/figures/prototypes.png").exists()
 
 
 def test_play_to_the_end(undisturbed):
