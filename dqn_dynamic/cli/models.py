@@ -1,16 +1,19 @@
 """`evaluate` and `play`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from dqn_dynamic import api
 from dqn_dynamic.games.base import COLOURS, Position
+from dqn_dynamic.games.opponents import OPPONENTS
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
 from dqn_dynamic.training.model import Model
 
 
 def evaluate(args: Namespace) -> None:
     model, opponent = _load(args.model, args), args.opponent
-    if not opponent.isalpha():  # a word names an opponent; anything else, a model
+    is_misspelt = opponent.isalpha() and not Path(opponent).is_file()  # `api.evaluate` will say so
+    if opponent not in OPPONENTS and not is_misspelt:
         opponent = _load(opponent, args)
     result = api.evaluate(model, opponent, games=args.games, noise=args.noise, seed=args.seed)
     low, high = result.interval

@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -62,6 +63,12 @@ def test_evaluate_by_path_and_by_run_id(undisturbed):
     assert "probability 0.1" in duel.succeed()
     typo = Launch("evaluate", path, "--opponent", "heuristc")
     assert (typo.exit_code(), "Did you mean heuristic?" in typo.output) == (2, True)
+
+
+def test_an_opponent_file_may_be_named_by_a_plain_word(undisturbed, tmp_path):
+    shutil.copy(undisturbed / "smoke" / table(undisturbed)[0]["model"], tmp_path / "best")
+    duel = Launch("evaluate", "best", "--opponent", "best", "--games", 10, cwd=tmp_path)
+    assert "Score against best" in duel.succeed()
 
 
 def test_a_stored_plan_reproduces_its_sweep(tmp_path):
