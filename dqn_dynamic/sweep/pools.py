@@ -98,7 +98,7 @@ class RayPool:
             else:
                 self._in_flight.discard(message.fields["trial"])
                 answers.append(message)
-                if message.payload:
+                if message.kind in (worker.PAUSED, worker.FINISHED):
                     self._restarts = 0
         return answers
 
