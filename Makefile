@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep test lint test-cluster soak bench
+.PHONY: sweep test test-all lint behaviours test-cluster soak bench
 
 sweep: .venv/.installed
-	$(BIN)/dqn-dynamic sweep paper
+	$(BIN)/dqn-dynamic sweep paper --settle
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# With the slower tests, which start and kill processes and drive a browser.
+test-all: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not cluster'
+
+# After a change to the training code that is meant to keep its results. See docs/extending.md.
+behaviours: .venv/.installed-test
+	$(BIN)/python -m tests.golden
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

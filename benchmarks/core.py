@@ -16,14 +16,14 @@ from dqn_dynamic.games.base import Game
 from dqn_dynamic.games.opponents import RANDOM
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.model import Model
-from dqn_dynamic.training.trial import Training
+from dqn_dynamic.training.trainer import Trainer
 
 GOAL, PEER_PATIENCE = 0.9, 60
 # We are judged more often, so by more games: a lucky series must not end our clock early.
 OUR_GAMES, PEER_GAMES = 3000, 300
 
 
-def train_a_little(trial: Training) -> None:
+def train_a_little(trial: Trainer) -> None:
     goal = trial.episode + 100
     trial.train(lambda: trial.episode >= goal)
 

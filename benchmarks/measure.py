@@ -11,14 +11,14 @@ from typing import Any
 import psutil
 
 from dqn_dynamic.config.planner import plan_trial
-from dqn_dynamic.training.trial import Training
+from dqn_dynamic.training.trainer import Trainer
 
 Rows = Iterator[tuple[str, str]]
 COMMAND = (sys.executable, "-m", "dqn_dynamic")
 
 
-def training(*overrides: str) -> Training:
-    return Training(plan_trial(overrides).trials[0].config)
+def training(*overrides: str) -> Trainer:
+    return Trainer(plan_trial(overrides).trials[0].config)
 
 
 def episodes_per_second(*overrides: str) -> float:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from benchmarks.measure import COMMAND, Rows, cost
 from dqn_dynamic import archive, run_trial
-from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT, embedded_uri, open_client
-from dqn_dynamic.sweep.pools import usable_cpus
-from dqn_dynamic.sweep.ray_settings import ray_environment
+from dqn_dynamic.tracking.stores import ENVIRONMENT, embedded_uri, open_client
+from dqn_dynamic.cluster.ray_pool import usable_cpus
+from dqn_dynamic.cluster.ray_settings import ray_environment
 
 # As cheap as a real trial gets. The peer's trials compute nothing at all.
 TRIVIAL = ("variant=baseline", "learner=raw", "raw.planes=1", "evaluation.final_games=2")

@@ -8,6 +8,7 @@ from dqn_dynamic.version import __version__
 
 if TYPE_CHECKING:
     from dqn_dynamic.api import (
+        compare,
         evaluate,
         load_curves,
         load_model,
@@ -20,6 +21,7 @@ __all__ = [
     "BadInput",
     "Error",
     "__version__",
+    "compare",
     "evaluate",
     "load_curves",
     "load_model",

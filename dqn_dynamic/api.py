@@ -1,27 +1,37 @@
 """The Python interface. docs/python.md has examples."""
 
-import importlib
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dqn_dynamic import archive
+from dqn_dynamic.component import Config
+from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.plan import Plan
-from dqn_dynamic.config.planner import plan_sweep, plan_trial
+from dqn_dynamic.config.request import Request, plan_sweep, plan_trial, results_folder
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
-from dqn_dynamic.sweep import table
-from dqn_dynamic.sweep.launch import Options, Outcome, launch
-from dqn_dynamic.sweep.mirror.server import fetch_model
-from dqn_dynamic.sweep.mirror.tracking import chosen_uri
-from dqn_dynamic.sweep.store import SweepFolder, sweep_folders
+from dqn_dynamic.registry import MEASURES, SETTINGS, parse_config
+from dqn_dynamic.report.side_by_side import row_of, side_by_side
+from dqn_dynamic.store import table
+from dqn_dynamic.store.checkpoints import read_curves
+from dqn_dynamic.store.curves import sampled
+from dqn_dynamic.store.folder import sweep_folders
+from dqn_dynamic.store.inventory import Result
+from dqn_dynamic.store.leftovers import leftovers
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.sweep.launch import Options, launch
+from dqn_dynamic.sweep.progress import say
+from dqn_dynamic.tracking.fetch import fetch_model
+from dqn_dynamic.tracking.stores import Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
-    from dqn_dynamic.report.build import Summary
     from dqn_dynamic.training.model import Model
 
 _LEAGUE_NOISE, _MOST_GAMES = 0.1, 10**7
@@ -32,55 +42,88 @@ PathLike = str | Path
 def run_sweep(
     sweep: PathLike = "paper",
     *overrides: str,
-    out: PathLike = "runs",
+    out: PathLike | None = None,
+    name: str | None = None,
+    settle: bool | None = None,
+    max_seeds: int | None = None,
     workers: int | None = None,
     address: str | None = None,
     tracking_uri: str | None = None,
+    experiment: str | None = None,
     config_dir: PathLike | None = None,
+    config_name: str | None = None,
 ) -> "DataFrame":
     """Run or resume a sweep, as `dqn-dynamic sweep` does. Returns what `load_results` does."""
-    plan = plan_sweep(str(sweep), overrides, Path(config_dir) if config_dir else None)
-    return _run(plan, Options(Path(out).expanduser(), workers, address, chosen_uri(tracking_uri)))
+    request = Request(overrides, _path(config_dir), config_name, name, settle, max_seeds)
+    plan, store = plan_sweep(str(sweep), request), Store.chosen(tracking_uri, experiment, say)
+    folder = results_folder(str(sweep), _path(out))
+    return _run(plan, Options(folder, workers, address, store, is_named=name is not None))
 
 
 def run_trial(
     *overrides: str,
     out: PathLike = "runs",
+    name: str | None = None,
     tracking_uri: str | None = None,
+    experiment: str | None = None,
     config_dir: PathLike | None = None,
+    config_name: str | None = None,
 ) -> "Series":
     """Run one trial in this process, as `dqn-dynamic train` does. Returns its row of results."""
-    plan = plan_trial(overrides, Path(config_dir) if config_dir else None)
-    options = Options(
-        Path(out).expanduser(), tracking_uri=chosen_uri(tracking_uri), in_process=True
-    )
-    return _run(plan, options).iloc[0]
+    plan = plan_trial(Request(overrides, _path(config_dir), config_name, name))
+    store = Store.chosen(tracking_uri, experiment, say)
+    return _run(plan, Options(Path(out).expanduser(), store=store, in_process=True)).iloc[0]
 
 
-def load_results(sweep: str | None = None, *, out: PathLike = "runs") -> "DataFrame":
-    """A row for each finished trial of a sweep, by default the latest. `model` is its file."""
+def load_results(
+    sweep: PathLike | None = None, *, out: PathLike = "runs", all: bool = False
+) -> "DataFrame":
+    """A row for each finished trial of a sweep, by default the latest. `model` is its file.
+
+    With `all`, also those outside its current plan, for which `in_plan` is false.
+    """
+    return _frame(_results(sweep, out), all)
+
+
+def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
+    """A row for each episode of a trial's file, or of each trial of a sweep."""
+    from pandas import DataFrame, concat
+
+    if (
+        source is not None
+        and (path := Path(source).expanduser()).is_file()
+        and path.suffix != ".yaml"
+    ):
+        return _curves(path, parse_config(archive.read_meta(path)["config"]))
+    results, frames = _results(source, out), []
+    for trial, result in results.finished().items():
+        names: dict[str, Any] = {"arm": results.plan.label(trial.arm), "seed": trial.seed}
+        for key in ("variant", *results.plan.varying):
+            value = trial.arm.settings.get(key)
+            names[key] = str(value) if isinstance(value, list) else value
+        curves = _curves(result.path, trial.arm.config).reset_index()
+        frames.append(curves.assign(**names)[[*names, *curves]])
+    return concat(frames, ignore_index=True) if frames else DataFrame()
+
+
+def compare(
+    first: PathLike,
+    second: PathLike,
+    *,
+    out: PathLike = "runs",
+    measure: str | Sequence[str] | None = None,
+    margin: float | None = None,
+) -> "DataFrame":
+    """A row for each arm of `second` against its counterpart in `first`, paired by seed."""
     from pandas import DataFrame
 
-    folder = sweep_folders(Path(out).expanduser(), sweep)[-1]
-    plan = folder.plan()
-    frame = DataFrame(table.rows(plan, folder.finished(plan)), columns=table.columns(plan))
-    frame["model"] = [str(folder.path / path) for path in frame["model"]]
-    return frame.astype({"p2_acceptance": float})
-
-
-def load_curves(trial: PathLike) -> "DataFrame":
-    """A row for each episode, from the file that a result's `model` names."""
-    import numpy as np
-    from pandas import DataFrame, Index
-
-    from dqn_dynamic.sweep.curves import sampled
-
-    records = archive.read_arrays(Path(trial), "curves/")
-    window = archive.read_meta(Path(trial))["config"]["evaluation"]["window"]
-    steps = np.arange(1, len(records["won"]) + 1)
-    curves = sampled(records, steps, window)
-    nodes = {f"nodes_{k}": curve for k, curve in enumerate(records.pop("nodes").T)}
-    return DataFrame(curves | records | nodes, index=Index(steps, name="episode"))
+    both, given = (
+        (_results(first, out), _results(second, out)),
+        {"measure": measure, "margin": margin},
+    )
+    changes = {key: Entry(value, key) for key, value in given.items() if value is not None}
+    found = side_by_side(*both, both[0].plan.compare.changed(changes))
+    return DataFrame([row_of(*both, each) for each in found])
 
 
 def load_model(
@@ -92,7 +135,8 @@ def load_model(
         if not path.is_file():
             if not re.fullmatch("[0-9a-f]{32}", str(model)):
                 raise BadInput(f"{model} is neither a file in a sweep's trials/ nor a run id.")
-            path = fetch_model(str(model), Path(out), chosen_uri(tracking_uri), Path(download))
+            store = Store.chosen(tracking_uri, None, say)
+            path = fetch_model(str(model), Path(out).expanduser(), store, Path(download))
         from dqn_dynamic.training.model import Model
 
         try:
@@ -112,52 +156,86 @@ class Score:
 
 
 def evaluate(
-    model: "Model",
-    opponent: "Model | str" = "random",
+    model: "Model | PathLike",
+    opponent: "Model | PathLike" = "random",
     *,
     games: int = 1000,
     noise: float | None = None,
     seed: int = 0,
+    out: PathLike = "runs",
+    tracking_uri: str | None = None,
 ) -> Score:
-    """Play `random`, `heuristic` or another model, with colours alternating."""
-    from dqn_dynamic.compiled.random import Purpose, stream
-    from dqn_dynamic.games.opponents import OPPONENTS
-    from dqn_dynamic.report.statistics import score_interval
+    """Play `random`, `heuristic` or another model, with colours alternating.
+
+    A model is one that is loaded, or anything that `load_model` takes.
+    """
+
+    def loaded(given: "Model | PathLike") -> "Model":
+        is_name = isinstance(given, str | Path)
+        return load_model(given, out=out, tracking_uri=tracking_uri) if is_name else given  # type: ignore[arg-type, return-value]
 
     if noise is None:
         noise = 0.0 if opponent == "random" else _LEAGUE_NOISE
     if not (2 <= games <= _MOST_GAMES and 0 <= noise <= 1 and seed >= 0):
         raise BadInput(f"games takes 2 to {_MOST_GAMES:,}, noise 0 to 1, and seed 0 or more.")
-    if isinstance(opponent, str):
-        if opponent not in OPPONENTS:
-            raise BadInput(f"There is no opponent {opponent}. {suggest(opponent, OPPONENTS)}")
-    elif opponent.config.game != model.config.game:
-        raise BadInput(f"One model plays {model.config.game} and the other {opponent.config.game}.")
+    model = loaded(model)
+    from dqn_dynamic.analysis.intervals import score_interval
+    from dqn_dynamic.compiled.random import Purpose, stream
+    from dqn_dynamic.games.opponents import OPPONENTS, Player
+
+    player: Player
+    if isinstance(opponent, str) and opponent in OPPONENTS:
+        player = OPPONENTS[opponent]
+    elif isinstance(opponent, str) and opponent.isalpha() and not Path(opponent).is_file():
+        raise BadInput(f"There is no opponent {opponent}. {suggest(opponent, OPPONENTS)}")
+    elif (other := loaded(opponent)).config.game != model.config.game:
+        raise BadInput(f"One model plays {model.config.game} and the other {other.config.game}.")
     elif noise == 0:
         raise BadInput("Without noise, two models would repeat the same two games.")
-    player = OPPONENTS[opponent] if isinstance(opponent, str) else opponent.player
+    else:
+        player = other.player
     results = model.series(player, games, float(noise), stream(seed, Purpose.LATER_GAMES))
     scores, counts = (results + 1) / 2, (int((results == each).sum()) for each in (1, 0, -1))
     return Score(float(scores.mean()), score_interval(scores), *counts, noise)  # type: ignore[call-arg]
 
 
-def execute(plan: Plan, options: Options) -> tuple[Outcome, "Summary"]:
-    """A launch with its report: what the command line and the functions above share."""
-    summaries, preload = [], partial(importlib.import_module, "dqn_dynamic.report.page")
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
 
-    def summarise(folder: SweepFolder) -> None:
-        from dqn_dynamic.report.build import build_report
 
-        summaries.append(build_report(folder))
-
-    return launch(plan, options, summarise, preload), summaries[0]
+def _results(sweep: PathLike | None, out: PathLike) -> Results:
+    return Results.read(sweep_folders(Path(out).expanduser(), sweep)[-1])
 
 
 def _run(plan: Plan, options: Options) -> "DataFrame":
-    outcome, _ = execute(plan, options)
-    if outcome.failures:
-        trial, reason = next(iter(outcome.failures.items()))
-        raise Error(
-            f"{len(outcome.failures)} of {len(plan.trials)} trials failed. {trial}: {reason}"
-        )
-    return load_results(plan.name, out=options.out)
+    results = launch(plan, options).results
+    if failed := results.failed():
+        trial, failure = next(iter(failed.items()))
+        count = f"{len(failed)} of {len(results.trials())} trials failed"
+        raise Error(f"{count}. {plan.describe(trial)}: {failure.reason}")
+    return _frame(results, with_leftovers=False)
+
+
+def _frame(results: Results, with_leftovers: bool) -> "DataFrame":
+    from pandas import DataFrame
+
+    rows = [
+        table.trial_row(t.arm, t.seed, r) | {"in_plan": True} for t, r in results.finished().items()
+    ]
+    for each in leftovers(results) if with_leftovers else ():
+        if isinstance(each.outcome, Result):
+            rows.append(table.trial_row(each.arm, each.seed, each.outcome) | {"in_plan": False})
+    columns = [*table.columns(results.plan), *SETTINGS, *["in_plan"] * with_leftovers]
+    frame = DataFrame(rows, columns=list(dict.fromkeys(columns)))
+    frame["model"] = [str(results.folder.path / path) for path in frame["model"]]
+    return frame.astype({name: float for name, each in MEASURES.items() if each.absent is None})
+
+
+def _curves(path: Path, config: Config) -> "DataFrame":
+    from pandas import DataFrame, Index
+
+    records = read_curves(path)
+    steps = np.arange(1, len(records["won"]) + 1)
+    curves = sampled(records, steps, config)
+    nodes = {f"nodes_{k}": curve for k, curve in enumerate(records.pop("nodes").T)}
+    return DataFrame(curves | records | nodes, index=Index(steps, name="episode"))

@@ -1,11 +1,12 @@
 """Stored files: replaced atomically, versioned, and checked when read. Nothing is pickled."""
 
+import hashlib
 import io
 import json
 import os
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from dqn_dynamic.errors import Damaged, Error
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL_SUFFIX = ".partial"
 _META = "meta.json"
 
@@ -26,21 +27,43 @@ def write(path: Path, content: bytes) -> None:
     """Readers see the old file or the whole new one, also after a crash or on a full disk."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise Error(f"Cannot write {path}: {error.strerror}. What was stored is intact.") from None
+        with _writing(path):
+            path.parent.mkdir(exist_ok=True)  # but no more: a sweep's folder may have been moved
+            _put(partial, content, "wb")
+            partial.replace(path)
     finally:
         if partial.exists():
             partial.unlink()
 
 
+def append(path: Path, content: bytes) -> None:
+    with _writing(path):
+        _put(path, content, "ab")
+
+
+def _put(path: Path, content: bytes, mode: str) -> None:
+    with path.open(mode) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"Cannot write {path}: {error.strerror}. What was stored is intact.") from None
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def versioned_json(meta: Meta) -> bytes:
-    return json.dumps({"format": FORMAT, **meta}, ensure_ascii=False).encode()
+    return json.dumps({"format": FORMAT, **meta}, ensure_ascii=False).encode(
+        errors="backslashreplace"  # which JSON reads back: a name that the locale could not decode
+    )
 
 
 def read_json(path: Path) -> Meta:
@@ -50,12 +73,21 @@ def read_json(path: Path) -> Meta:
 
 def pack(meta: Meta, arrays: "dict[str, np.ndarray]") -> bytes:
     """An .npz file with one more member, which holds `meta`."""
-    import numpy as np
-
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_META, versioned_json(meta))
-        for name, array in arrays.items():
+    return extended(buffer.getvalue(), arrays.items())
+
+
+def extended(content: bytes, arrays: "Iterable[tuple[str, np.ndarray]]") -> bytes:
+    import numpy as np
+
+    buffer = io.BytesIO(content)
+    with zipfile.ZipFile(buffer, "a", compresslevel=1) as archive:
+        for name, array in arrays:
+            # Floats would shrink by a tenth, for more time than a short trial can spare.
+            is_float = array.dtype.kind == "f"
+            archive.compression = zipfile.ZIP_STORED if is_float else zipfile.ZIP_DEFLATED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
@@ -82,6 +114,11 @@ def read_arrays(source: Path | bytes, prefix: str = "") -> "dict[str, np.ndarray
             for name in archive.namelist()
             if name.startswith(prefix) and name != _META
         }
+
+
+def array_names(source: Path | bytes) -> list[str]:
+    with _reading(source), _open(source) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name != _META]
 
 
 def _open(source: Path | bytes) -> zipfile.ZipFile:

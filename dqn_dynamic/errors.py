@@ -1,11 +1,7 @@
 """The errors that users are meant to read."""
 
 import difflib
-import re
 from collections.abc import Iterable
-from urllib.parse import quote, unquote
-
-_PASSWORDS = (re.compile(r"(://[^\s:/]*:)(\S+)(?=@)"), re.compile(r"([?&]password=)([^\s&]+)"))
 
 
 class Error(Exception):
@@ -26,7 +22,7 @@ class Damaged(Error):
 
 
 class Diverged(Error):
-    """Training produced NaN or infinity."""
+    """Training blew up. It would do so again, so this is a result."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -41,13 +37,3 @@ def describe(error: BaseException) -> str:
     """In one line."""
     text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return text.partition("\n")[0]
-
-
-def redact(text: str, uri: str = "") -> str:
-    """Hide the passwords of URIs in `text`, and that of `uri` wherever it appears."""
-    for password in (found[2] for pattern in _PASSWORDS for found in pattern.finditer(uri)):
-        for spelling in (password, unquote(password), quote(password, safe="")):
-            text = text.replace(spelling, "***")
-    for pattern in _PASSWORDS:
-        text = pattern.sub(r"\1***", text)
-    return text

@@ -1,55 +1,21 @@
-"""Which code this is."""
+"""Which release this is, and where it is installed."""
 
-import hashlib
 import json
-import os
 import shutil
 import subprocess
-import sys
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
-__version__ = "0.1.0"
-
-# Part of every trial's identity. Raise it when a change alters what a config computes.
-BEHAVIOUR = 1
+__version__ = "0.2.0"
 
 PACKAGE = Path(__file__).parent
-_TRAINING_SOURCES = (
-    *(f"{folder}/**/*.py" for folder in ("compiled", "games", "learners", "training")),
-    *("archive.py", "config/inputs.py", "config/schema.py", "sweep/worker.py"),
-)
 
 
-@cache
-def fingerprint() -> str:
-    """A hash of the sources that a worker runs."""
-    digest = hashlib.sha256(str(BEHAVIOUR).encode())
-    for pattern in _TRAINING_SOURCES:
-        for source in sorted(PACKAGE.glob(pattern)):
-            digest.update(source.read_text(encoding="utf-8").encode())
-    return digest.hexdigest()[:16]
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("DQN_DYNAMIC_CACHE") or user_cache_path("dqn-dynamic"))
-
-
-@cache
-def kernel_cache() -> Path:
-    """Named by the sources, because Numba misses edits to a cached kernel's callees."""
-    options = [os.environ.get(f"NUMBA_{name}", "") for name in ("BOUNDSCHECK", "OPT", "CPU_NAME")]
-    parts = [fingerprint(), metadata.version("numba"), sys.implementation.cache_tag, cpu_type()]
-    return cache_root() / "-".join([*parts, *options]).rstrip("-")
-
-
-def cpu_type() -> str:
-    from llvmlite.binding import get_host_cpu_name
-
-    return str(get_host_cpu_name())
+def shipped(folder: str) -> Path:
+    """`conf` or `sweeps`: a wheel has them inside the package, and a checkout beside it."""
+    packaged = PACKAGE / "shipped" / folder
+    return packaged if packaged.exists() else PACKAGE.parent / folder
 
 
 @cache

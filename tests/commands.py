@@ -13,8 +13,8 @@ from typing import ClassVar
 
 import psutil
 
-from dqn_dynamic.config.planner import plan_trial
-from dqn_dynamic.sweep.mirror.tracking import embedded_uri
+from dqn_dynamic.config.request import Request, plan_sweep, plan_trial
+from dqn_dynamic.tracking import embedded
 
 ROOT = Path(__file__).parent.parent
 # Trials of several slices, so that a fault finds them half done. Tiny SOINNs keep that cheap.
@@ -24,7 +24,11 @@ QUICK = ("episodes=30", "evaluation.final_games=10")
 
 
 def config(*overrides):
-    return plan_trial(overrides).trials[0].config
+    return plan_trial(Request(overrides)).trials[0].config
+
+
+def plan(sweep, *overrides, **options):
+    return plan_sweep(str(sweep), Request(overrides, **options))
 
 
 class Launch:
@@ -107,7 +111,7 @@ def checkpoints(out):
 def client(store):
     from mlflow import MlflowClient
 
-    return MlflowClient(embedded_uri(store) if isinstance(store, Path) else store)
+    return MlflowClient(embedded.uri(store) if isinstance(store, Path) else store)
 
 
 def runs(store, level="seed"):

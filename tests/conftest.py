@@ -3,8 +3,8 @@ import os
 import pytest
 from filelock import FileLock
 
-from dqn_dynamic.garbage import collect_garbage_rarely
-from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT
+from dqn_dynamic.system.garbage import collect_garbage_rarely
+from dqn_dynamic.tracking.stores import ENVIRONMENT
 from tests.commands import STUDY, Launch, hashes
 
 collect_garbage_rarely()

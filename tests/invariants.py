@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dqn_dynamic.garbage import collect_garbage_rarely
+from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.learners.base import NODES
 from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, RETIRED, SIZE
-from dqn_dynamic.training.trial import Training
+from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
 
 PARTITIONS = ["[discs:a1-c1,legal+stable]", "[discs,legal,stable]"]
@@ -38,7 +38,7 @@ def check_soinn(soinn):
 
 
 def check_training(*overrides):
-    training = Training(config("episodes=60", *overrides))
+    training = Trainer(config("episodes=60", *overrides))
 
     def check():
         learner = training.learner

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from dqn_dynamic.sweep.mirror.tracking import ENVIRONMENT
+from dqn_dynamic.tracking.stores import ENVIRONMENT
 from tests.commands import Launch, hashes, is_alive, mirrored, title, wait_for
 
 SWEEP = ("sweep", "smoke", "seed=range(3)", "episodes=8000")

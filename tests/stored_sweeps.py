@@ -2,8 +2,8 @@
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.planner import plan_sweep
-from dqn_dynamic.sweep.store import SweepFolder
-from dqn_dynamic.sweep.worker import advance
+from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.training.worker import advance
 
 
 def stored_sweep(out, *overrides, sweep="smoke", keep=slice(None)):

@@ -1,1 +1,1 @@
-# The paper's game, which the defaults in config.yaml are written for.
+# The paper's game, which the settings' defaults are written for.

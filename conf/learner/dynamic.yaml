@@ -1,1 +1,1 @@
-# The paper's Dynamic Q-Network, compiled. The defaults in config.yaml are its own.
+# The paper's Dynamic Q-Network, compiled. The settings' defaults are its own.

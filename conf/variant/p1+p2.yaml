@@ -1,2 +1,1 @@
-p1: true
-p2: true
+defaults: [p1, p2]

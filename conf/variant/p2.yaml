@@ -1,2 +1,1 @@
-p1: false
 p2: true

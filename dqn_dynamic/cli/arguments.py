@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from dqn_dynamic.errors import BadInput, suggest
-from dqn_dynamic.version import __version__
+from dqn_dynamic.version import __version__, shipped
 
 _SWEEP_EXAMPLES = """examples:
   dqn-dynamic sweep paper
   dqn-dynamic sweep paper variant=baseline,p1 'seed=range(20)' soinn.max_age=12,50
-  dqn-dynamic sweep my-study.yaml --config-dir my-conf
+  dqn-dynamic sweep paper --settle
+  dqn-dynamic sweep my-study.yaml --config-dir my-conf +experiment=long
+  dqn-dynamic sweep runs/paper episodes=10000
 
 Running the same command again resumes it."""
 _UNLISTED = "slurm-job"
@@ -20,6 +22,24 @@ _UNLISTED = "slurm-job"
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See {self.prog} --help.")
+
+    def format_help(self) -> str:
+        """With the groups and shipped sweeps, which take a moment to find."""
+        is_planning = self.prog == "dqn-dynamic" or "--config-dir" in self.format_usage()
+        return super().format_help() + (_catalogue() if is_planning else "")
+
+
+def _catalogue() -> str:
+    folders = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
+    folders.add_argument("--config-dir", "-cd", type=_path, nargs="?")
+    own, groups = folders.parse_known_args()[0].config_dir, dict[str, set[str]]()
+    for path in (path for root in (shipped("conf"), own) if root for path in root.glob("*/*.yaml")):
+        groups.setdefault(path.parent.name, set()).add(path.stem)
+    sweeps = sorted(path.stem for path in shipped("sweeps").glob("*.yaml"))
+    lines = [f"  {group}: {', '.join(sorted(names))}" for group, names in sorted(groups.items())]
+    return "\n".join(
+        ["\ngroups (GROUP=NAME):", *lines, "\nshipped sweeps:", f"  {', '.join(sweeps)}\n"]
+    )
 
 
 class _Command:
@@ -33,33 +53,50 @@ class _Command:
     def takes(self, flag: str, metavar: str | None, about: str, **more: Any) -> "_Command":
         if more.get("default") not in (None, []):
             about += " (default: %(default)s)"
-        self.parser.add_argument(flag, metavar=metavar, help=about, **more)
+        self.parser.add_argument(*flag.split(), metavar=metavar, help=about, **more)
         return self
 
     def switch(self, flag: str, about: str) -> "_Command":
-        self.parser.add_argument(flag, action="store_true", help=about)
+        self.parser.add_argument(*flag.split(), action="store_true", help=about)
         return self
 
     def out(self) -> "_Command":
-        return self.takes("--out", "DIR", "the results folder", type=_path, default=Path("runs"))
+        return self.takes("--out", "DIR", "the results folder (default: runs)", type=_path)
 
     def tracking(self) -> "_Command":
         about = "an MLflow store (default: $MLFLOW_TRACKING_URI, else DIR/mlflow.db)"
         return self.takes("--tracking-uri", "URI", about)
 
+    def mirroring(self) -> "_Command":
+        about = "put before the name of a new MLflow experiment (default: $MLFLOW_EXPERIMENT_NAME)"
+        return self.tracking().takes("--experiment", "PREFIX", about)
+
+    def question(self, with_reference: bool = True) -> "_Command":
+        self.takes("--measure", "M", "to judge the arms on; several with commas", action="append")
+        if with_reference:
+            self.takes("--reference", "ARM", "to compare the others with")
+        return self.takes("--margin", "X", "the largest difference that is equivalent")
+
     def planning(self) -> "_Command":
-        self.takes("--config-dir", "DIR", "a folder with your own variant/*.yaml", type=_path)
-        return self.out().tracking().switch("--dry-run", "check and show the plan, and run nothing")
+        self.takes("--config-dir -cd", "DIR", "your own groups, or config.yaml", type=_path)
+        self.takes("--config-name -cn", "NAME", "the file to start from (default: config)")
+        self.takes("--name", "NAME", "of its folder under --out").out().mirroring()
+        self.takes("--cfg", None, "print each arm's config, and run nothing", choices=["job"])
+        self.switch("--resolve", argparse.SUPPRESS).switch("--multirun -m", argparse.SUPPRESS)
+        return self.switch("--dry-run", "check and show the plan, and run nothing")
 
     def sweep(self) -> "_Command":
-        about = "a shipped sweep (default: paper) or a file, then overrides, which replace its axes"
-        return self.takes("words", "[NAME|FILE] OVERRIDE", about, nargs="*").planning()
+        about = "a shipped sweep (default: paper), a file or a sweep's folder, then overrides"
+        self.takes("words", "[NAME|FILE|FOLDER] OVERRIDE", about, nargs="*").planning().question()
+        about = "add seeds until every comparison is decided"
+        self.parser.add_argument("--settle", action=argparse.BooleanOptionalAction, help=about)
+        return self.takes("--max-seeds", "N", "where --settle gives up (default: 200)", type=int)
 
     def workers(self) -> "_Command":
         return self.takes("--workers", "N", "trials at once (default: one for each CPU)", type=int)
 
     def stored(self) -> "_Command":
-        return self.takes("sweep", "SWEEP", "a folder's name under --out", nargs="?").out()
+        return self.takes("sweep", "SWEEP", "its folder, or its name under --out", nargs="?").out()
 
     def model(self) -> "_Command":
         self.takes("model", "MODEL", "a file in a sweep's trials/, or an MLflow run id")
@@ -80,8 +117,15 @@ def _add_sweep_commands(commands: Any) -> None:
     train = _Command(commands, "train", "running:train", "run one trial in this process")
     train.takes("words", "OVERRIDE", "such as variant=p1 seed=3", nargs="*").planning()
     _Command(commands, "status", "results:status", "show how far the sweeps are").stored()
-    _Command(commands, "report", "results:report", "rebuild a sweep's report").stored()
-    _Command(commands, "sync", "results:sync", "bring MLflow up to the results").stored().tracking()
+    _Command(commands, "report", "results:report", "rebuild a sweep's report").stored().question()
+    compare = _Command(commands, "compare", "results:compare", "set two sweeps side by side")
+    compare.takes("first", "A", "the reference").takes("second", "B", "the sweep to judge")
+    compare.out().question(with_reference=False)
+    clean = _Command(commands, "clean", "results:clean", "list what is outside the current plans")
+    clean.stored().tracking().switch("--yes", "remove it")
+    _Command(
+        commands, "sync", "results:sync", "bring MLflow up to the results"
+    ).stored().mirroring()
     ui = _Command(commands, "ui", "results:ui", "browse a sweep in MLflow").stored()
     ui.takes("--port", "N", "on 127.0.0.1", type=int, default=5000)
 
@@ -92,7 +136,7 @@ def _add_job_commands(commands: Any) -> Any:
     slurm = _Command(schedulers, "slurm", "jobs:submit_slurm", "submit to Slurm").sweep().requeues()
     slurm.takes("--nodes", "N", "machines to ask for", type=int, default=1)
     slurm.takes("--cpus-per-node", "N", "trials at once on each", type=int, default=4)
-    slurm.takes("--time", None, "the time limit", default="01:00:00")
+    slurm.takes("--time", None, "the time limit (default: $SBATCH_TIMELIMIT, else 01:00:00)")
     slurm.takes("--partition", None, "as in sbatch").takes("--account", None, "as in sbatch")
     repeated: dict[str, Any] = {"action": "append", "default": []}
     slurm.takes("--sbatch", "OPTION", "any other option, as in --sbatch=--mem=8G", **repeated)
@@ -100,7 +144,7 @@ def _add_job_commands(commands: Any) -> Any:
     ray = _Command(schedulers, "ray", "jobs:submit_ray", "submit through the Ray Jobs API").sweep()
     ray.workers().takes("--address", "URL", "the Jobs API, as in http://HEAD:8265", required=True)
     job = _Command(commands, _UNLISTED, "jobs:slurm_job", "what `submit slurm` runs")
-    job.takes("plan", None, "the frozen plan").out().tracking().requeues()
+    job.takes("plan", None, "the frozen plan").out().requeues()
     return schedulers
 
 
@@ -141,4 +185,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
         flags = re.findall(r"--[\w-]+", known[name].format_usage())
         hint = suggest(unknown[0].partition("=")[0], flags)
         raise BadInput(f"{name} does not take {unknown[0]}. {hint}")
+    args.has_out = getattr(args, "out", None) is not None
+    args.out = args.out if args.has_out else Path("runs")
     return args

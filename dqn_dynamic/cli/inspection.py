@@ -5,20 +5,18 @@ import textwrap
 from argparse import Namespace
 from typing import get_args
 
-from dqn_dynamic.config.inputs import PLANES
-from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.registry import SETTINGS, parse_config
+from dqn_dynamic.settings import show
 
 _BOUNDS = {"gt": ">", "ge": "≥", "le": "≤"}
 
 
 def inspect(args: Namespace) -> None:
-    if args.game not in PLANES:
-        raise BadInput(f"There is no game {args.game}. {suggest(args.game, PLANES)}")
-    from dqn_dynamic.games import GAMES
+    config = parse_config({"game": args.game, "learner": "raw"})
     from dqn_dynamic.games.base import COLOURS
     from dqn_dynamic.games.transcript import draw, draw_board, planes_of, replay, to_move
 
-    game, names = GAMES[args.game](), PLANES[args.game]
+    game, names = config.new_game(), config.planes
     positions = replay(game, " ".join(args.moves))
     if args.json:
         for position in positions:
@@ -38,21 +36,16 @@ def inspect(args: Namespace) -> None:
 
 
 def settings(args: Namespace) -> None:
-    from dqn_dynamic.config.groups import GROUPS, Groups
-    from dqn_dynamic.config.plan import show
-    from dqn_dynamic.config.schema import SETTINGS
+    from dqn_dynamic.config.conf_files import GROUPS, ConfFiles
 
-    groups = Groups(None)
-    defaults = groups.defaults()
+    files = ConfFiles(None, {})
     for key, field in SETTINGS.items():
-        choices = groups.names(key) if key in GROUPS else get_args(field.annotation)
+        choices = files.options(key) if key in GROUPS else get_args(field.annotation)
         limits = [choice for choice in choices if isinstance(choice, str)] + [
             f"{sign} {getattr(limit, name):,}"
             for limit in field.metadata
             for name, sign in _BOUNDS.items()
             if hasattr(limit, name)
         ]
-        print(
-            f"{key}={show(defaults[key].value)}" + (f"   ({', '.join(limits)})" if limits else "")
-        )
-        print(textwrap.indent(field.description, "    "))
+        print(f"{key}={show(field.default)}" + (f"   ({', '.join(limits)})" if limits else ""))
+        print(textwrap.indent(str(field.description), "    "))

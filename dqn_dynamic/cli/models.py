@@ -1,21 +1,17 @@
 """`evaluate` and `play`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 from dqn_dynamic import api
 from dqn_dynamic.games.base import COLOURS, Position
-from dqn_dynamic.games.opponents import OPPONENTS
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
 from dqn_dynamic.training.model import Model
 
 
 def evaluate(args: Namespace) -> None:
-    model, opponent = _load(args.model, args), args.opponent
-    is_misspelt = opponent.isalpha() and not Path(opponent).is_file()  # `api.evaluate` will say so
-    if opponent not in OPPONENTS and not is_misspelt:
-        opponent = _load(opponent, args)
-    result = api.evaluate(model, opponent, games=args.games, noise=args.noise, seed=args.seed)
+    where = {"out": args.out, "tracking_uri": args.tracking_uri}
+    options = {"games": args.games, "noise": args.noise, "seed": args.seed}
+    result = api.evaluate(args.model, args.opponent, **options, **where)
     low, high = result.interval
     print(
         f"Score against {args.opponent}: {result.score:.3f} (95% interval {low:.3f} to {high:.3f})"
@@ -27,7 +23,8 @@ def evaluate(args: Namespace) -> None:
 
 
 def play(args: Namespace) -> None:
-    model, human = _load(args.model, args), COLOURS.index(args.colour)
+    model = api.load_model(args.model, out=args.out, tracking_uri=args.tracking_uri)
+    human = COLOURS.index(args.colour)
     game, position = model.game, model.game.start()
     print(f"You are {args.colour} ({DISCS[human]}). Type a move, or quit.")
     while position.legal:
@@ -49,10 +46,6 @@ def play(args: Namespace) -> None:
         ("A draw.", "You win.", "The model wins.")[outcome],
         sep="\n",
     )
-
-
-def _load(name: str, args: Namespace) -> Model:
-    return api.load_model(name, out=args.out, tracking_uri=args.tracking_uri)
 
 
 def _ask(model: Model, position: Position) -> int | None:

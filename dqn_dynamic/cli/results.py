@@ -1,18 +1,35 @@
-"""`status`, `report`, `sync` and `ui`."""
+"""`status`, `report`, `compare`, `clean`, `sync` and `ui`."""
 
+import shlex
+import shutil
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import closing
+from pathlib import Path
 
+from dqn_dynamic.cli.running import asked
 from dqn_dynamic.cli.terminal import format_table, print_summary
 from dqn_dynamic.cluster.slurm import latest_job
-from dqn_dynamic.errors import Damaged
-from dqn_dynamic.sweep.mirror.handle import MirrorHandle
-from dqn_dynamic.sweep.mirror.server import serve_ui
-from dqn_dynamic.sweep.mirror.tracking import check_uri, chosen_uri
+from dqn_dynamic.config.files import Entry
+from dqn_dynamic.config.plan import counted, seed_ranges
+from dqn_dynamic.config.question import Question
+from dqn_dynamic.errors import BadInput, Error
+from dqn_dynamic.report import side_by_side, words
+from dqn_dynamic.report.build import write_answer, write_report
+from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.store import checkpoints, leftovers
+from dqn_dynamic.store.folder import SweepFolder, sweep_folders
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.progress import say
-from dqn_dynamic.sweep.signals import catch_stop_signals
 from dqn_dynamic.sweep.status import status_of
-from dqn_dynamic.sweep.store import sweep_folders
+from dqn_dynamic.system.cache import old_kernel_caches
+from dqn_dynamic.system.machine import show_bytes
+from dqn_dynamic.system.signals import catch_stop_signals
+from dqn_dynamic.tracking import embedded
+from dqn_dynamic.tracking.handle import MirrorHandle, Task
+from dqn_dynamic.tracking.server import serve_ui
+from dqn_dynamic.tracking.stores import Store
 
 _MOST_DETAILS, _LOG_LINES = 10, 5
 
@@ -22,56 +39,136 @@ def status(args: Namespace) -> None:
     for folder in sweep_folders(args.out, args.sweep):
         try:
             now = status_of(folder)
-        except Damaged as error:
-            details.append(f"{error}. Run the sweep again to repair it.")
+        except Error as error:
+            details.append(f"{folder.name}: {error}")
             continue
-        rows.append(
-            [folder.name, *map(str, (now.done, len(now.running), len(now.failed), now.pending))]
-        )
+        counts = (now.done, len(now.running), len(now.failed), now.pending)
+        rows.append([folder.name, *map(str, counts)])
         lines = [f"held by {now.holder}"] if now.holder else []
         for verb, trials in (("running", now.running), ("failed", now.failed)):
             lines += [f"{verb}: {label}: {how}" for label, how in trials.items()][:_MOST_DETAILS]
         if job := latest_job(folder):
             number, state, log = job
             lines.append(f"Slurm job {number}: {state}; log: {log}")
-            tail = (
-                log.read_text(errors="replace").splitlines()[-_LOG_LINES:] if log.exists() else []
-            )
-            lines += [f"| {line}" for line in tail]
+            tail = log.read_text(errors="replace").splitlines() if log.exists() else []
+            lines += [f"| {line}" for line in tail[-_LOG_LINES:]]
         if lines:
             details.append("\n  ".join([f"{folder.name}:", *lines]))
     print("\n\n".join([format_table(rows), *details]))
 
 
 def report(args: Namespace) -> None:
-    folder = sweep_folders(args.out, args.sweep)[-1]
-    from dqn_dynamic.report.build import build_report
+    results = Results.read(sweep_folders(args.out, args.sweep)[-1])
+    summary, into = Summary(results, _question(results, args)), results.folder
+    if summary.question != results.plan.compare:
+        results.panels.pairs(summary.question.reference)  # refuses one that is not there
+        into = write_answer(results, summary.question, say)
+    else:
+        write_tables(results)
+        write_report(results, say, force=True)
+    print_summary(summary)
+    print(f"Report:    {into.report}\nVerdicts:  {into.comparisons}")
 
-    summary = build_report(folder, force=True)
-    print_summary(summary.table, summary.findings)
-    for label, seeds in list(summary.missing.items())[:_MOST_DETAILS]:
-        print(f"Missing from {label}: seeds {', '.join(map(str, seeds))}")
-    print(f"Report:  {folder.report}")
+
+def compare(args: Namespace) -> None:
+    first, second = (Results.read(sweep_folders(args.out, s)[0]) for s in (args.first, args.second))
+    names = [each.folder.name for each in (first, second)]
+    names = names if names[0] != names[1] else [args.first, args.second]
+    rows = [["arm", "measure", *names, "seeds", "difference", "verdict"]]
+    changes = defaultdict(list)
+    for each in side_by_side.side_by_side(first, second, _question(first, args)):
+        row, digits = side_by_side.row_of(first, second, each), each.measure.digits or 0
+        label = " → ".join(dict.fromkeys([row["reference"], row["arm"]]))
+        means = [
+            "-" if row[k] is None else f"{row[k]:.{digits}f}"
+            for k in ("reference_mean", "arm_mean")
+        ]
+        shown = words.interval(each.estimate, each.measure)
+        rows.append([label, each.measure.title, *means, str(row["seeds"]), shown, row["verdict"]])
+        changes[row["changes"] or "nothing"].append(label)
+    print(f"{format_table(rows, text_columns=2)}\n\nDifferences are {names[1]} minus {names[0]}.")
+    for change, labels in changes.items():
+        where = "" if len(changes) == 1 else f" for {'; '.join(dict.fromkeys(labels))}"
+        print(f"What differs{where}: {change}")
+
+
+def clean(args: Namespace) -> int:
+    store, folders, total = Store.chosen(args.tracking_uri, None, say), [], 0
+    for folder in sweep_folders(args.out, args.sweep):
+        if folder.is_running():
+            say(f"{folder.name} is running, and is left as it is.")
+        elif args.yes:
+            with folder.claim():
+                total += _clean(folder, removes=True)
+            folders.append(folder)
+        else:
+            total += _clean(folder, removes=False)
+    for cache in old_kernel_caches():
+        total += (size := _size(list(cache.rglob("*"))))
+        print(f"old kernel cache {cache}: {show_bytes(size)}")
+        if args.yes:
+            shutil.rmtree(cache, ignore_errors=True)
+    if not total:
+        print("Nothing is outside the current plans.")
+    elif args.yes:
+        print(f"Removed {show_bytes(total)}.")
+    else:
+        print(f"With --yes, this removes {show_bytes(total)}, and those trials' MLflow runs.")
+    stores = (
+        {store} | {Store()} if folders and embedded.database(folders[0].out).exists() else {store}
+    )
+    return max(_mirror(Task.CLEAN, folders, each) for each in stores) if folders else 0
 
 
 def sync(args: Namespace) -> int:
-    uri, is_behind = chosen_uri(args.tracking_uri), False
-    check_uri(uri)
-    with catch_stop_signals() as stop:
-        for folder in sweep_folders(args.out, args.sweep):
-            if stop.requested():
-                break
-            if folder.is_running():
-                say(f"{folder.name} is running, and mirrors itself. Sync it when it has ended.")
-            elif stored := folder.stored(folder.result, folder.checkpoint, folder.failure):
-                with closing(MirrorHandle(folder, uri, say, live=False)) as mirror:
-                    if mirror.finish(stop) and not mirror.skipped:
-                        print(f"{folder.name}: {len(stored):,} trials are mirrored.")
-                    else:
-                        is_behind = True
-    return 128 + stop.signal if stop.requested() else int(is_behind)
+    store = Store.chosen(args.tracking_uri, args.experiment, say)
+    return _mirror(Task.SYNC, sweep_folders(args.out, args.sweep), store)
 
 
 def ui(args: Namespace) -> None:
-    folder = sweep_folders(args.out, args.sweep)[-1]
-    serve_ui(folder, args.port, say, lambda link: print(f"{link}\nCtrl-C stops it.", flush=True))
+    shown = sweep_folders(args.out, args.sweep)[-1]
+    if not shown.identity_file.exists():
+        raise BadInput(f"{shown.name} has not started yet. See dqn-dynamic status.")
+    others = [each for each in sweep_folders(shown.out) if each.name != shown.name]
+    folders = [shown, *(each for each in others if each.identity_file.exists())]
+    serve_ui(folders, args.port, say, lambda link: print(f"{link}\nCtrl-C stops it.", flush=True))
+
+
+def _question(results: Results, args: Namespace) -> Question:
+    changes = {
+        key: Entry(text, f"--{key} {shlex.quote(text)}") for key, text in asked(args).items()
+    }
+    return results.plan.compare.changed(changes)
+
+
+def _clean(folder: SweepFolder, removes: bool) -> int:
+    results, by_arm, total = Results.read(folder), defaultdict(list), 0
+    for each in leftovers.leftovers(results):
+        by_arm[each.arm].append(each)
+    for arm, found in by_arm.items():
+        files = [
+            file for each in found for path in each.files for file in checkpoints.files_of(path)
+        ]
+        total += (size := _size(files))
+        trials, seeds = counted(len(found), "trial"), seed_ranges([each.seed for each in found])
+        label = f"{folder.name}: {leftovers.label(results, arm)}"
+        print(f"{label}: {trials} (seeds {seeds}), {show_bytes(size)}")
+        for file in files if removes else ():
+            file.unlink()
+    return total
+
+
+def _size(files: list[Path]) -> int:
+    return sum(file.lstat().st_size for file in files)
+
+
+def _mirror(task: Task, folders: list[SweepFolder], store: Store) -> int:
+    folders = [folder for folder in folders if folder.identity_file.exists()]  # or it is in a queue
+    if not folders:
+        return 0
+    with catch_stop_signals() as stop, closing(MirrorHandle(task, folders, store, say)) as mirror:
+        mirror.finish(stop)
+    if task is Task.SYNC and mirror.is_current:
+        for name in mirror.experiments:
+            print(f"{name} is mirrored to {store.shown(folders[0].out)}.")
+    return 128 + stop.signal if stop.requested() else int(not mirror.is_current)

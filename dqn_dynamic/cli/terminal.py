@@ -1,22 +1,35 @@
-"""Tables and findings as text."""
+"""Tables and answers as text."""
 
 import textwrap
 
-_MOST_LINES = 40
+from dqn_dynamic.report.summary import Cells, Summary
+from dqn_dynamic.report.words import text_width
+
+_MOST_ROWS, _MOST_DETAILS = 24, 10
 
 
-def format_table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
+def format_table(rows: Cells, text_columns: int = 1, most: int | None = None) -> str:
+    shown = rows[: most and most + 1]
+    widths = [max(map(text_width, column)) for column in zip(*shown, strict=True)]
+    lines = [
+        "  ".join(
+            cell + " " * (width - text_width(cell))
+            if at < text_columns
+            else " " * (width - text_width(cell)) + cell
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in shown
+    ]
+    return "\n".join(lines + [f"... and {len(rows) - len(shown):,} more"] * (rows != shown))
 
 
-def print_summary(table: list[list[str]], findings: list[str]) -> None:
-    if len(table) > 1:
-        print(f"\n{format_table(table[: _MOST_LINES + 1])}\n")
-    for finding in findings[: _MOST_LINES // 4]:
-        print(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
-    if len(table) > _MOST_LINES + 1 or len(findings) > _MOST_LINES // 4:
-        print("- The report has the rest.")
-    print()
+def print_summary(summary: Summary) -> None:
+    is_long = len(summary.results.plan.arms) > _MOST_ROWS
+    means = summary.means([each.arm for each in summary.standings] if is_long else None)
+    for rows, text_columns in ((means, 1), (summary.verdicts(), 3)):
+        if len(rows) > 1:
+            print(f"\n{format_table(rows, text_columns, _MOST_ROWS)}")
+    print(f"\n{textwrap.fill(' '.join(summary.answer), 100, break_on_hyphens=False)}\n")
+    for title, lines in (("Failed in", summary.failures()), ("Missing from", summary.missing())):
+        for line in lines[:_MOST_DETAILS]:
+            print(title, line)

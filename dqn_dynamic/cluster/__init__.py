@@ -1,1 +1,1 @@
-"""Batch jobs on Slurm and on Ray clusters."""
+"""All that knows Ray or Slurm: the pool of workers, its nodes, and batch jobs."""

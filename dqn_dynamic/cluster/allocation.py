@@ -5,14 +5,13 @@ import re
 import secrets
 import select
 import signal
-import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import suppress
 
-from dqn_dynamic.cluster.ray_node import free_port
-from dqn_dynamic.cluster.slurm import job_field
+from dqn_dynamic.cluster.addresses import free_port, public_ip
+from dqn_dynamic.cluster.slurm import job_field, slurm_command
 from dqn_dynamic.errors import Error
 
 _START_SECONDS = 180
@@ -22,42 +21,59 @@ def restarts() -> int:
     return int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
 
-def requeue_if_cut_short(stop_signal: int, max_requeues: int) -> bool:
-    """After the time-limit warning or a pre-emption, but not after `scancel`."""
-    job = os.environ["SLURM_JOB_ID"]
-    is_preempted = job_field(job, "PreemptTime") not in (None, "None")
-    if not (stop_signal == signal.SIGUSR1 or is_preempted) or restarts() >= max_requeues:
-        return False
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # requeueing sends it at once
-    return subprocess.run(["scontrol", "requeue", job]).returncode == 0
+class JobStep:
+    """The job's Ray nodes. On one node a sweep's private Ray will do, and the step only waits.
 
+    A pre-emption with a grace time signals the steps alone, so their end is passed on to us.
+    """
 
-@contextmanager
-def ray_across_nodes() -> Iterator[str | None]:
-    """Yields the head's address, or None on one node, where a sweep's private Ray will do."""
-    nodes = int(os.environ["SLURM_JOB_NUM_NODES"])
-    if nodes == 1:
-        yield None
-        return
-    head = os.environ["SLURMD_NODENAME"]
-    shown = subprocess.check_output(["scontrol", "show", "node", head], text=True)
-    ip = socket.gethostbyname(re.findall(r"NodeAddr=(\S+)", shown)[0])
-    port = free_port(ip)
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    command = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--export=ALL"]
-    command += [f"--cpus-per-task={os.environ['SLURM_CPUS_PER_TASK']}"]
-    command += ["--kill-on-bad-exit=0", "--wait=0", "--no-kill"]
-    command += [sys.executable, "-P", "-m", "dqn_dynamic.cluster.ray_node", f"{ip}:{port}"]
-    command += ["--head-node", head, "--cpus", os.environ["SLURM_CPUS_PER_TASK"]]
-    step = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert step.stdin
-    assert step.stdout
-    try:
-        has_spoken, _, _ = select.select([step.stdout], [], [], _START_SECONDS)
-        if not has_spoken or not step.stdout.readline():
-            raise Error("Ray's head did not start; the lines above may say why.")
-        yield f"{ip}:{port}"
-    finally:
-        step.stdin.close()  # each node leaves when its input ends
+    def __init__(self) -> None:
+        self.address: str | None = None
+        self._job, self._is_wanted = os.environ["SLURM_JOB_ID"], True
+        nodes, cpus = int(os.environ["SLURM_JOB_NUM_NODES"]), os.environ["SLURM_CPUS_PER_TASK"]
+        command = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--export=ALL"]
+        command += [f"--cpus-per-task={cpus}", "--kill-on-bad-exit=0", "--wait=0", "--no-kill"]
+        if nodes == 1:
+            command += ["sh", "-c", "echo; exec cat"]
+        else:
+            head = os.environ["SLURMD_NODENAME"]
+            ip = _ip_among_nodes(head)
+            self.address = f"{ip}:{free_port(ip)}"
+            os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+            command += [sys.executable, "-P", "-m", "dqn_dynamic.cluster.ray_node", self.address]
+            command += ["--head-node", head, "--cpus", cpus]
+        self._step = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._step.stdout
+        has_spoken, _, _ = select.select([self._step.stdout], [], [], _START_SECONDS)
+        if not has_spoken or not self._step.stdout.readline():
+            self.close()
+            raise Error("The job's Ray did not start; the lines above may say why.")
+        threading.Thread(target=self._pass_on_its_end, daemon=True).start()
+
+    def is_cut_short(self, stop_signal: int) -> bool:
+        """By the time limit, a pre-emption or the loss of its nodes, but not by `scancel`."""
+        is_preempted = job_field(self._job, "PreemptTime") not in (None, "None")
+        is_lost = self._step.poll() is not None and job_field(self._job, "JobState") == "RUNNING"
+        return stop_signal == signal.SIGUSR1 or is_preempted or is_lost
+
+    def requeue(self, most: int) -> bool:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # requeueing sends it at once
+        return restarts() < most and slurm_command("scontrol", "requeue", self._job).returncode == 0
+
+    def close(self) -> None:
+        self._is_wanted = False
+        assert self._step.stdin
+        self._step.stdin.close()  # each node leaves when its input ends
         with suppress(subprocess.TimeoutExpired):
-            step.wait(3)
+            self._step.wait(3)
+
+    def _pass_on_its_end(self) -> None:
+        self._step.wait()
+        if self._is_wanted:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _ip_among_nodes(head: str) -> str:
+    shown = slurm_command("scontrol", "show", "node", os.environ["SLURM_JOB_NODELIST"]).stdout
+    addresses = dict(re.findall(r"NodeName=(\S+).*?NodeAddr=(\S+)", shown, re.DOTALL))
+    return public_ip(addresses.pop(head), peer=next(iter(addresses.values())))

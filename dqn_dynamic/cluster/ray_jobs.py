@@ -3,40 +3,53 @@
 import logging
 import os
 import shlex
+import sys
 import tempfile
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from dqn_dynamic import archive
+from dqn_dynamic.cluster.addresses import route_to
 from dqn_dynamic.config.plan import Plan
-from dqn_dynamic.errors import BadInput, redact
-from dqn_dynamic.sweep.launch import Options
-from dqn_dynamic.sweep.pools import route_to
+from dqn_dynamic.errors import BadInput, Error
+from dqn_dynamic.system.passwords import redact
 
 _PLAN_FILE = "plan.json"
+_START_SECONDS = 60
+_PYTHON = "DQN_DYNAMIC_PYTHON"
 
 
-def entrypoint(options: Options) -> str:
-    if not options.out.is_absolute():
+def entrypoint(name: str, out: Path, workers: int | None, uri: str | None, prefix: str) -> str:
+    if not out.is_absolute():
         raise BadInput(
-            f"--out {options.out}: give an absolute path on the cluster's head. "
+            f"--out {out}: give an absolute path on the cluster's head. "
             "A relative one would land in Ray's temp folder and be lost."
         )
-    command = ["dqn-dynamic", "sweep", _PLAN_FILE, "--address", "auto", "--out", str(options.out)]
-    if options.workers:
-        command += ["--workers", str(options.workers)]
-    if uri := options.tracking_uri:
-        if redact(uri) != uri:
-            raise BadInput(
-                "Ray would log the tracking URI's password. "
-                "Set MLFLOW_TRACKING_URI where the cluster's head is started instead."
-            )
-        command += ["--tracking-uri", uri]
-    return shlex.join(command)
+    if uri and redact(uri) != uri:
+        raise BadInput(
+            "Ray would log the tracking URI's password. "
+            "Set MLFLOW_TRACKING_URI where the cluster's head is started instead."
+        )
+    options = {
+        "name": name,
+        "out": out,
+        "workers": workers,
+        "tracking-uri": uri,
+        "experiment": prefix,
+    }
+    given = [f"--{flag}={value}" for flag, value in options.items() if value]
+    command = ["-P", "-m", "dqn_dynamic", "sweep", _PLAN_FILE, "--address", "auto", *given]
+    return f'"${{{_PYTHON}:-python}}" {shlex.join(command)}'
 
 
-def submit(plan: Plan, jobs_address: str, options: Options) -> str:
-    command, parts = entrypoint(options), urlsplit(jobs_address)
+def name_python() -> None:
+    """Ray runs this on the head before the job, whose PATH need not lead to Ray's own Python."""
+    os.environ[_PYTHON] = sys.executable
+
+
+def submit(plan: Plan, jobs_address: str, command: str) -> str:
+    parts = urlsplit(jobs_address)
     if parts.scheme not in ("http", "https"):
         raise BadInput(f"--address {jobs_address}: expected the Jobs API, as in http://HEAD:8265.")
     usual_port = 80 if parts.scheme == "http" else 443
@@ -48,8 +61,18 @@ def submit(plan: Plan, jobs_address: str, options: Options) -> str:
     logging.disable(logging.INFO)
     with tempfile.TemporaryDirectory() as upload:
         archive.write(Path(upload, _PLAN_FILE), archive.versioned_json(plan.to_json()))
+        hook = f"{__name__}.{name_python.__name__}"
+        environment = {"working_dir": upload, "worker_process_setup_hook": hook}
         try:
             client = JobSubmissionClient(jobs_address)
-            return str(client.submit_job(entrypoint=command, runtime_env={"working_dir": upload}))
+            job = str(client.submit_job(entrypoint=command, runtime_env=environment))
         except Exception as error:
             raise BadInput(f"{jobs_address} refused the job: {error}") from None
+    # A job that cannot start says so within seconds, and should not be called submitted.
+    deadline, started = time.monotonic() + _START_SECONDS, plan.introduction().partition("×")[0]
+    while time.monotonic() < deadline and started not in (log := client.get_job_logs(job)):
+        if (info := client.get_job_info(job)).status == "FAILED":
+            reason = (log.strip() or str(info.message)).splitlines()[-5:]
+            raise Error("\n".join([f"Ray job {job} failed on the cluster's head:", *reason]))
+        time.sleep(0.5)
+    return job

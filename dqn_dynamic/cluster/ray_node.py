@@ -6,36 +6,33 @@ python -m dqn_dynamic.cluster.ray_node HEAD:PORT [--head] [--cpus N] [--jobs-por
 import argparse
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import threading
 import time
 
-from dqn_dynamic.errors import BadInput
-from dqn_dynamic.sweep.companion import kill_descendants
-from dqn_dynamic.sweep.pools import route_to, scratch_folder, usable_cpus
-from dqn_dynamic.sweep.ray_settings import ray_environment
-from dqn_dynamic.sweep.signals import Stop, catch_stop_signals
+from dqn_dynamic.cluster.addresses import free_port, public_ip, route_to
+from dqn_dynamic.cluster.ray_settings import check_process_limit, ray_environment, scratch_folder
+from dqn_dynamic.errors import BadInput, Error
+from dqn_dynamic.system.child import kill_descendants
+from dqn_dynamic.system.machine import usable_cpus
+from dqn_dynamic.system.signals import Stop, catch_stop_signals
 
 _HEAD_PATIENCE = 180
 # Ray's fixed defaults would collide with another job's on the same machine.
 _FREE_PORTS = ("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0")
 
 
-def free_port(ip: str) -> int:
-    with socket.create_server((ip, 0)) as server:
-        return int(server.getsockname()[1])
-
-
-def _wait_for_head(address: str, stop: Stop) -> str:
+def _wait_for_head(host: str, port: str, stop: Stop) -> tuple[str, str]:
+    """The head's address, and this node's."""
     deadline = time.monotonic() + _HEAD_PATIENCE
     while True:
         try:
-            return route_to(address)
-        except BadInput as error:
+            head_ip = public_ip(host)
+            return head_ip, route_to(f"{head_ip}:{port}")
+        except BadInput:
             if stop.requested() or time.monotonic() > deadline:
-                sys.exit(str(error))
+                raise
             time.sleep(0.5)
 
 
@@ -59,11 +56,12 @@ def main() -> int:
     with catch_stop_signals() as stop:
         if args.head_node:
             threading.Thread(target=_stop_at_end_of_input, args=(stop,), daemon=True).start()
-        ip = socket.gethostbyname(host) if is_head else _wait_for_head(args.address, stop)
+        check_process_limit(args.cpus)
+        head_ip, ip = (public_ip(host),) * 2 if is_head else _wait_for_head(host, port, stop)
         scratch = scratch_folder()
-        command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *_FREE_PORTS]
+        command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
         command += [f"--node-ip-address={ip}", f"--num-cpus={args.cpus}", f"--temp-dir={scratch}"]
-        command.append("--include-log-monitor=false")
+        command += ["--include-log-monitor=false", *_FREE_PORTS]
         if is_head:
             command += ["--head", f"--port={port}", "--no-monitor"]
             if args.head_node:
@@ -71,8 +69,8 @@ def main() -> int:
             jobs = [f"--dashboard-host={ip}", f"--dashboard-port={args.jobs_port}"]
             command += jobs if args.jobs_port else ["--include-dashboard=false"]
         else:
-            command.append(f"--address={args.address}")
-        environment = ray_environment(scratch, loopback_only=ip.startswith("127."))
+            command.append(f"--address={head_ip}:{port}")
+        environment = ray_environment(scratch, ip, head_ip)
         ray = subprocess.Popen(
             command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
         )
@@ -90,4 +88,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except Error as error:
+        sys.exit(f"{error.prefix}{error}")

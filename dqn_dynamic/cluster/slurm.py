@@ -8,14 +8,16 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.plan import Plan, digest
-from dqn_dynamic.errors import BadInput
-from dqn_dynamic.sweep.store import SweepFolder
+from dqn_dynamic.config.plan import Plan
+from dqn_dynamic.errors import BadInput, Error
+from dqn_dynamic.store.folder import SweepFolder
 
 _WARNING_SECONDS = 60  # Slurm may signal up to a minute earlier still
 _SHORTEST_MINUTES = 3
+_PATIENCE = 120
 _TIME = re.compile(r"(?:(\d+)-(\d+)(?::(\d+)(?::\d+)?)?|(?:(\d+):(?=\d+:))?(\d+)(?::\d+)?)")
 
 
@@ -47,10 +49,10 @@ class Allocation:
 
 
 def _frozen_plan(folder: SweepFolder, plan: Plan) -> Path:
-    return folder.path.resolve() / "jobs" / f"plan-{digest(plan.to_json())}.json"
+    return folder.path.resolve() / "jobs" / f"plan-{archive.digest(plan.to_json())}.json"
 
 
-def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str:
+def _sbatch_options(plan: Plan, folder: SweepFolder, allocation: Allocation) -> list[str]:
     logs = str(folder.path.resolve() / "jobs").replace("%", "%%")
     options = [
         f"--job-name=dqn-{plan.name}",
@@ -61,6 +63,7 @@ def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str
         f"--output={logs}/slurm-%j.log",
         "--open-mode=append",
         "--requeue",
+        "--no-kill",  # a lost node costs its slices, not the allocation
         f"--signal=B:USR1@{_WARNING_SECONDS}",
         *([f"--partition={allocation.partition}"] if allocation.partition else []),
         *([f"--account={allocation.account}"] if allocation.account else []),
@@ -69,6 +72,20 @@ def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str
     for option in options:
         if not option.isprintable() or "\\" in option:
             raise BadInput(f"{option!r}: sbatch cannot take a line break or a backslash here.")
+    return options
+
+
+def _export_option(options: list[str], environment: dict[str, str]) -> str:
+    """What the user or the site exports, and MLflow's variables in any case, by name."""
+    asked = [option.partition("=")[2] for option in options if option.startswith("--export=")]
+    chosen = [os.environ.get("SBATCH_EXPORT") or "ALL", *asked][-1]
+    kept = [] if chosen.upper() in ("NONE", "NIL") else [chosen]
+    names = [] if chosen.upper().startswith("ALL") else sorted(environment)
+    return f"--export={','.join(kept + [n for n in names if n.startswith('MLFLOW_')]) or chosen}"
+
+
+def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str:
+    options = _sbatch_options(plan, folder, allocation)
     command = [sys.executable, "-P", "-m", "dqn_dynamic"]
     command += ["slurm-job", str(_frozen_plan(folder, plan))]
     command += ["--out", str(folder.out.resolve()), "--max-requeues", str(allocation.max_requeues)]
@@ -83,25 +100,27 @@ def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str
 
 
 def submit(
-    plan: Plan, folder: SweepFolder, allocation: Allocation, tracking_uri: str | None
+    plan: Plan, folder: SweepFolder, allocation: Allocation, variables: dict[str, str]
 ) -> str:
     """The job runs the plan as it is now, whatever happens to its files in the queue."""
     script = batch_script(plan, folder, allocation)
     if not shutil.which("sbatch"):
         raise BadInput("There is no sbatch here. Run this on a login node, or use --dry-run.")
-    # The URI may hold a password, so it travels in the job's environment and not in a file.
-    environment = os.environ | ({"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {})
+    # A tracking URI may hold a password, so it travels in the environment and not in a file.
+    environment = os.environ | variables
+    # Exported SBATCH_* variables beat a script's directives, but not the command line.
+    options = _sbatch_options(plan, folder, allocation)
+    options.append(_export_option(options, environment))
 
-    def sbatch(*options: str) -> str:
-        done = subprocess.run(
-            ["sbatch", *options], input=script, env=environment, capture_output=True, text=True
-        )
+    def sbatch(mode: str) -> str:
+        done = slurm_command("sbatch", *options, mode, input=script, env=environment)
         if done.returncode:
             raise BadInput(f"Slurm refused the job: {done.stderr.strip()}")
         return done.stdout
 
     sbatch("--test-only")
     frozen, content = _frozen_plan(folder, plan), archive.versioned_json(plan.to_json())
+    frozen.parent.mkdir(parents=True, exist_ok=True)
     archive.write(frozen, content)
     if not folder.manifest.exists():  # so that `status` knows the sweep while it waits
         archive.write(folder.manifest, content)
@@ -110,11 +129,18 @@ def submit(
     return job
 
 
+def slurm_command(*words: str, **options: Any) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(words, capture_output=True, text=True, timeout=_PATIENCE, **options)
+    except subprocess.TimeoutExpired:
+        raise Error(f"Slurm's controller did not answer {words[0]} in {_PATIENCE} s.") from None
+
+
 def job_field(job: str, name: str) -> str | None:
     """From `scontrol`, which works where accounting is off, but soon forgets an ended job."""
     if not shutil.which("scontrol"):
         return None
-    shown = subprocess.run(["scontrol", "show", "job", job], capture_output=True, text=True).stdout
+    shown = slurm_command("scontrol", "show", "job", job).stdout
     found = re.search(rf"\s{name}=(\S+)", shown)
     return found[1] if found else None
 

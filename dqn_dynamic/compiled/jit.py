@@ -3,17 +3,14 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any, TypeVar, cast
-from unittest.mock import patch
 
 import numba
 from numba import types
-from numba.core.caching import UserProvidedCacheLocator
 from numba.extending import overload, overload_method, register_jitable
 
+from dqn_dynamic.compiled.cache import KernelCache
 from dqn_dynamic.compiled.pipeline import CalleeCompiler, EntryCompiler
-from dqn_dynamic.version import kernel_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,19 +23,10 @@ _INLINED = {**_CALLEE, "forceinline": True}
 _method_arities: dict[str, int] = {}
 
 
-class SharedCache(UserProvidedCacheLocator):
-    """Numba would keep a cache for each place that the same sources are installed in."""
-
-    @classmethod
-    def get_suitable_cache_subpath(cls, py_file: str) -> str:
-        return Path(py_file).parent.name
-
-
 def kernel(function: F) -> F:
     """Always runs compiled, whoever calls it. It may return an array only to another kernel."""
-    cache = {"CACHE_DIR": str(kernel_cache()), "CACHE_LOCATOR_CLASSES": f"{__name__}.SharedCache"}
-    with patch.multiple(numba.config, **cache):  # type: ignore[call-overload]
-        dispatcher = numba.njit(cache=True, pipeline_class=EntryCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=EntryCompiler, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
 
     # Compiled callers get their own copy, which skips the slow-to-build Python entry point.
     @wraps(function)

@@ -1,1 +1,1 @@
-"""Settings: their schema, and how files and overrides become a plan of trials."""
+"""From files and overrides to a plan. Hydra composes, and pydantic validates."""

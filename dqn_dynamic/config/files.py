@@ -1,6 +1,8 @@
 """Finding and reading YAML files, with errors that name the file and the line."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +11,9 @@ from typing import Any
 import yaml
 
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.version import PACKAGE
 
 MAX_FILE_BYTES = 256 * 1024
-_MAX_DEPTH = 10
+_MAX_DEPTH, _MAX_VALUES = 10, 200_000
 
 
 class _Loader(yaml.CSafeLoader):
@@ -27,6 +28,7 @@ _Loader.add_constructor(
     "tag:yaml.org,2002:int",
     lambda _, node: int(node.value) if re.fullmatch(r"[-+]?\d[\d_]*", node.value) else node.value,
 )
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 @dataclass(frozen=True)
@@ -35,68 +37,110 @@ class Entry:
     origin: str  # where the user wrote it, for error messages
 
 
-def shipped(folder: str) -> Path:
-    """`conf` or `sweeps`: a wheel has them inside the package, and a checkout beside it."""
-    packaged = PACKAGE / "shipped" / folder
-    return packaged if packaged.exists() else PACKAGE.parent / folder
+Layer = dict[str, Entry]  # by dotted key
 
 
-def read_yaml(path: Path) -> dict[tuple[str, ...], Entry]:
-    """Each value that is not a mapping, by its path of keys."""
+@dataclass(frozen=True)
+class Document:
+    entries: dict[tuple[str, ...], Entry]  # each value that is not a mapping, by its path of keys
+    anchors: set[str]  # the top-level keys whose value is repeated by an alias
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise BadInput(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1024} KiB.")
-        _refuse_blow_ups(content, path)
-        loader = _Loader(content)
-        root = loader.get_single_node()
-        if not isinstance(root, yaml.MappingNode | None):
-            raise BadInput(f"{path}, line 1: expected lines of the form `key: value`.")
-        return dict(_entries(loader, root, (), path)) if root else {}
+        return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        raise BadInput(f"{path}, {_explain(error, content)}") from None
-    except yaml.YAMLError:
+    except UnicodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_yaml(text: str, name: str) -> Document:
+    try:
+        _refuse_blow_ups(text, name)
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return Document({}, set())
+        if not isinstance(root, yaml.MappingNode):
+            raise BadInput(f"{name}, line 1: expected lines of the form `key: value`.")
+        uses = Counter(map(id, _nodes(root)))
+        anchors = {str(key.value) for key, node in root.value if uses[id(node)] > 1}
+        _refuse_doubled_keys(root, name)
+        return Document(dict(_entries(loader, root, (), name)), anchors)
+    except yaml.MarkedYAMLError as error:
+        raise BadInput(f"{name}, {_explain(error, text)}") from None
+    except yaml.YAMLError:
+        raise BadInput(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
-        raise BadInput(f"{path}: {error}.") from None
+        raise BadInput(f"{name}: {error}.") from None
 
 
-def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
-    text = f"line {_line(error.problem_mark)}: broken YAML: {error.problem}"
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+    problem = f"line {_line(error.problem_mark)}: broken YAML: {error.problem}"
     if error.context_mark:
-        text += f" {error.context} from line {_line(error.context_mark)}"
-    if re.search(rb"^ *\t|:(\xc2\xa0|\xe3\x80\x80)", content, re.MULTILINE):
-        text += ". The file has a tab or a special space where YAML needs plain spaces"
-    return f"{text}."
+        problem += f" {error.context} from line {_line(error.context_mark)}"
+    if re.search("^ *\t|:[\xa0\u3000]", text, re.MULTILINE):
+        problem += ". The file has a tab or a special space where YAML needs plain spaces"
+    return f"{problem}."
 
 
 def _line(mark: Any) -> int:
     return int(mark.line) + 1
 
 
-def _refuse_blow_ups(content: bytes, path: Path) -> None:
-    depth = 0
-    for event in yaml.parse(content, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > _MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-            problem = "nested too deeply" if depth > _MAX_DEPTH else "aliases are not supported"
-            raise BadInput(f"{path}, line {_line(event.start_mark)}: {problem}.")
+def _refuse_blow_ups(text: str, name: str) -> None:
+    """Counts the values that aliases stand for, without expanding them."""
+    count, sizes = 0, dict[str | None, int]()
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        problem, count = "", count + 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, began = opened.pop()
+            sizes[anchor] = count - began
+        elif isinstance(event, yaml.AliasEvent):
+            count += sizes.get(event.anchor, 0)
+            if any(anchor == event.anchor for anchor, _ in opened):
+                problem = "aliases cannot refer to what contains them"
+        if len(opened) > _MAX_DEPTH:
+            problem = "nested too deeply"
+        elif count > _MAX_VALUES:
+            problem = f"with its aliases, it passes the limit of {_MAX_VALUES:,} values"
+        if problem:
+            raise BadInput(f"{name}, line {_line(event.start_mark)}: {problem}.")
+
+
+def _nodes(root: yaml.Node) -> list[yaml.Node]:
+    found = [root]
+    for node in found:
+        if isinstance(node, yaml.CollectionNode):
+            found += [each[1] if isinstance(each, tuple) else each for each in node.value]
+    return found
+
+
+def _refuse_doubled_keys(root: yaml.Node, name: str) -> None:
+    for mapping in (node for node in _nodes(root) if isinstance(node, yaml.MappingNode)):
+        seen = set()
+        for key, _ in mapping.value:
+            if str(key.value) in seen:
+                raise BadInput(f"{name}, line {_line(key.start_mark)}: {key.value} is given twice.")
+            seen.add(str(key.value))
 
 
 def _entries(
-    loader: _Loader, mapping: yaml.MappingNode, keys: tuple[str, ...], path: Path
+    loader: _Loader, mapping: yaml.MappingNode, keys: tuple[str, ...], name: str
 ) -> Iterator[tuple[tuple[str, ...], Entry]]:
-    seen = set()
-    for key, node in mapping.value:
-        name, origin = str(key.value), f"{path}, line {_line(key.start_mark)}"
-        if name in seen:
-            raise BadInput(f"{origin}: {name} is given twice.")
-        seen.add(name)
+    if len(keys) > _MAX_DEPTH:
+        raise BadInput(f"{name}, line {_line(mapping.start_mark)}: nested too deeply.")
+    loader.flatten_mapping(mapping)  # puts what `<<` brings first, so that the rest wins
+    for word, (key, node) in {str(pair[0].value): pair for pair in mapping.value}.items():
         if isinstance(node, yaml.MappingNode) and node.value:
-            yield from _entries(loader, node, (*keys, name), path)
+            yield from _entries(loader, node, (*keys, word), name)
         else:
-            yield (*keys, name), Entry(loader.construct_object(node, deep=True), origin)
+            origin = f"{name}, line {_line(key.start_mark)}"
+            yield (*keys, word), Entry(loader.construct_object(node, deep=True), origin)

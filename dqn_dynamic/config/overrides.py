@@ -1,54 +1,80 @@
 """Hydra's override grammar, turned into axes: a key and the values that it takes."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString
+from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
+from hydra.core.override_parser.types import ChoiceSweep, Glob, QuotedString
 from hydra.errors import HydraException
 
-from dqn_dynamic.config.files import Entry
-from dqn_dynamic.config.groups import Groups
-from dqn_dynamic.config.schema import SETTINGS, check_key
+from dqn_dynamic.config.files import Entry, Layer
 from dqn_dynamic.errors import BadInput
+from dqn_dynamic.registry import SETTINGS
+from dqn_dynamic.settings import flatten
 
 MAX_TRIALS = 100_000
 _MAX_LENGTH = 20_000
+_TOO_MANY = f"a sweep is limited to {MAX_TRIALS:,} trials"
+
+Options = Callable[[str], list[str]]  # of a group, and none for any other key
 
 
-def parse_overrides(overrides: Sequence[str], groups: Groups) -> dict[str, Entry]:
-    axes: dict[str, Entry] = {}
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~").strip()
+
+
+def parse_overrides(overrides: Sequence[str], options: Options) -> Layer:
+    axes: Layer = {}
     for index, text in enumerate(overrides):
-        key, equals, values = text.partition("=")
+        key, (_, equals, written) = key_of(text), text.partition("=")
         following = overrides[index + 1] if index + 1 < len(overrides) else ""
         if text.endswith(",") or following.startswith(",") or "=" in (following[:1], text[:1]):
             raise BadInput(f"{text} {following}: leave out the space: {text}{following}")
-        if not equals:
+        if text.startswith("~"):
+            if not options(key):
+                raise BadInput(f"{text}: only a group can be left out. Give {key} a value instead.")
+            found: dict[str, list[Any]] = {key: [None]}
+        elif not equals:
             raise BadInput(f"{text}: an override has the form key=value, such as seed=3.")
-        key = key.lstrip("+").strip()
-        check_key(key, text)
-        if key in axes:
-            raise BadInput(f"{key} is given twice. For several values, write {key}=a,b.")
-        axes[key] = Entry(parse_values(key, values, text, groups), text[:200])
+        else:
+            found = {key: parse_values(key, written, text, options)}
+            if len(found[key]) == 1 and isinstance(found[key][0], dict):
+                found = {inner: [value] for inner, value in flatten({key: found[key][0]})}
+        for key, values in found.items():
+            if key in axes:
+                raise BadInput(f"{key} is given twice. For several values, write {key}=a,b.")
+            axes[key] = Entry(values, text[:200])
     return axes
 
 
-def parse_values(key: str, text: str, origin: str, groups: Groups) -> list[Any]:
+def parse_values(key: str, text: str, origin: str, options: Options) -> list[Any]:
     if not text.strip():
         raise BadInput(f"{origin}: {key} has no values.")
     if len(text) > _MAX_LENGTH:
         raise BadInput(f"{key}: more than {_MAX_LENGTH:,} characters. Use range(...).")
+    known = options(key)
+    for names in ([text], [name.strip() for name in text.split(",")]):
+        if all(name in known for name in names):
+            return names  # Hydra would want quotes around a name in Japanese
     if span := re.fullmatch(r"\s*(\d{1,18})\s*(?:\.\.+|-|:)\s*(\d{1,18})\s*", text):
         raise BadInput(f"{origin}: for a range, write '{key}=range({span[1]},{int(span[2]) + 1})'.")
-    if key == "variant" and all(name in groups.names(key) for name in text.split(",")):
-        return list(text.split(","))  # Hydra would want quotes around a name in Japanese
+    functions = create_functions()
+    functions.functions["range"] = _exact_range
     try:
-        values = _expand(key, OverridesParser.create().parse_override(f"{key}={text}"), groups)
-    except (HydraException, ValueError, ArithmeticError, RecursionError):
-        raise BadInput(
-            f"{origin}: cannot read the values of {key}. Write a value, a,b,c or range(start,stop)."
-        ) from None
+        override = OverridesParser(functions).parse_override(f"key={text}")
+        value = override.value()
+        if override.is_interval_sweep():
+            raise ValueError("an interval has no list of values")
+    except (HydraException, ValueError, ArithmeticError, RecursionError) as error:
+        advice = f"cannot read the values of {key}. Write a value, a,b,c or range(start,stop)"
+        raise BadInput(f"{origin}: {_TOO_MANY if _TOO_MANY in str(error) else advice}.") from None
+    if isinstance(value, Glob):
+        values = value.filter(known)
+    else:
+        values = _unquoted(value.list if isinstance(value, ChoiceSweep) else [value])
     if not values:
         raise BadInput(f"{origin}: {key} has no values.")
     return values
@@ -56,19 +82,23 @@ def parse_values(key: str, text: str, origin: str, groups: Groups) -> list[Any]:
 
 def is_one_value(key: str, values: list[Any]) -> bool:
     """Whether a YAML list is the value of a list setting, and not an axis."""
-    return SETTINGS[key].annotation == list[str] and not all(isinstance(v, list) for v in values)
+    takes_list = key in SETTINGS and isinstance(SETTINGS[key].default, list)
+    return takes_list and not all(isinstance(value, list) for value in values)
 
 
-def _expand(key: str, override: Override, groups: Groups) -> list[Any]:
-    value: Any = override.value()
-    if isinstance(value, Glob):
-        return value.filter(groups.names(key))
-    if override.is_range_sweep() and not (value.stop - value.start) / value.step <= MAX_TRIALS:
-        raise BadInput(f"{override.input_line}: a sweep is limited to {MAX_TRIALS:,} trials.")
-    return _unquoted(list(override.sweep_iterator()) if override.is_sweep_override() else [value])
+def _exact_range(start: float, stop: float | None = None, step: float = 1) -> ChoiceSweep:
+    """In the decimals that were typed. Hydra's own range drifts, and sorts to other values."""
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    kind = int if all(isinstance(bound, int) for bound in bounds) else float
+    first, end, stride = (Decimal(repr(bound)) for bound in bounds)
+    if (count := math.ceil((end - first) / stride)) > MAX_TRIALS:
+        raise ValueError(_TOO_MANY)
+    return ChoiceSweep(list=[kind(first + index * stride) for index in range(count)])
 
 
 def _unquoted(value: Any) -> Any:
     if isinstance(value, list):
         return [_unquoted(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _unquoted(item) for key, item in value.items()}
     return value.text if isinstance(value, QuotedString) else value

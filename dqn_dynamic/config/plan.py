@@ -1,27 +1,17 @@
 """A plan: the trials of one launch. It has arms, and runs each of them with every seed."""
 
-import hashlib
-import json
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from dqn_dynamic.config.schema import Config
-from dqn_dynamic.version import BEHAVIOUR
+from dqn_dynamic.component import Config
+from dqn_dynamic.config.identity import TRAINING_DIGITS, arm_id, code_of
+from dqn_dynamic.config.question import Question
+from dqn_dynamic.registry import SETTINGS, parse_config
+from dqn_dynamic.settings import show
 
-BASELINE = "baseline"
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def show(value: Any) -> str:
-    """A value as an override would spell it."""
-    if isinstance(value, list):
-        return f"[{','.join(map(show, value))}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+_NAMED_AXES = ("variant", "learner")
 
 
 @dataclass(frozen=True)
@@ -29,16 +19,19 @@ class Arm:
     """All settings but the seed."""
 
     id: str
-    config: Config
+    code: str = field(compare=False)
+    config: Config = field(compare=False)
+    # The files chosen from groups, where that says more than the config: `learner=wide_cnn`.
+    choices: dict[str, Any] = field(compare=False, default_factory=dict)
 
     @classmethod
-    def of(cls, config: Config) -> Self:
-        config = config.model_copy(update={"seed": 0})
-        return cls(digest([BEHAVIOUR, config.effective()]), config)
+    def of(cls, config: Config, choices: dict[str, Any] | None = None) -> Self:
+        config, code = config.model_copy(update={"seed": 0}), code_of(config)
+        return cls(arm_id(config, code), code, config, choices or {})
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return {key: value for key, value in self.config.effective().items() if key != "seed"}
+        return {k: v for k, v in self.config.effective().items() if k != "seed"} | self.choices
 
 
 @dataclass(frozen=True)
@@ -46,9 +39,18 @@ class Trial:
     arm: Arm
     seed: int
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.arm.id, self.seed
+
+    @property
+    def training(self) -> tuple[str, int]:
+        """Shared by the trials that can go on from each other."""
+        return self.arm.id[:TRAINING_DIGITS], self.seed
+
     @cached_property
     def name(self) -> str:
-        """Its files' name. The arm's id and the seed identify it; the rest is for people."""
+        """For its new files. They are found by their key; the variant is for people."""
         variant = re.sub(r"[^\w+]", "_", self.arm.config.variant)[:40]
         return f"{variant}-seed{self.seed}-{self.arm.id}"
 
@@ -58,19 +60,40 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """What a plan was made from, as it was then, so that it can be made again with a change."""
+
+    origin: str  # a shipped sweep's name, or a file's path
+    text: str
+    overrides: list[str] = field(default_factory=list)
+    config_dir: str | None = None
+    config_name: str = "config"
+    conf: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Plan:
     name: str
     question: str
     command: str  # that makes this plan again
     axes: list[str]  # the keys that the sweep's file or the command line listed
     arms: list[Arm]
-    seeds: list[int]
+    seeds: list[int]  # in ascending order, which is the order in which they count
+    compare: Question = field(default_factory=Question)
+    max_seeds: int | None = None  # with `--settle`
+    recipe: Recipe | None = None
     notes: tuple[str, ...] = ()
 
     @cached_property
     def trials(self) -> list[Trial]:
         """Seed by seed, so that a half-done sweep can already be compared in pairs."""
         return [Trial(arm, seed) for seed in self.seeds for arm in self.arms]
+
+    @cached_property
+    def possible_seeds(self) -> list[int]:
+        """The listed ones, then those that `--settle` may add."""
+        first = self.seeds[-1] + 1
+        return [*self.seeds, *range(first, first + (self.max_seeds or 0) - len(self.seeds))]
 
     @cached_property
     def varying(self) -> list[str]:
@@ -80,26 +103,72 @@ class Plan:
     def label(self, arm: Arm, keys: list[str] | None = None) -> str:
         """Such as `p1, soinn.max_age=12`."""
         parts = [
-            show(arm.settings[key])
-            if key in ("variant", "learner")
-            else f"{key}={show(arm.settings[key])}"
+            show(arm.settings[key]) if key in _NAMED_AXES else f"{key}={show(arm.settings[key])}"
             for key in (self.varying if keys is None else keys)
             if key in arm.settings
         ]
         return ", ".join(parts) or (arm.config.variant if keys is None else "")
 
-    def introduction(self) -> str:
+    def describe(self, trial: Trial) -> str:
+        return f"{self.label(trial.arm)}, seed {trial.seed}"
+
+    def introduction(self, most_arms: int | None = 16) -> str:
+        """With the settings in which the arms differ."""
         counts = {"arm": len(self.arms), "seed": len(self.seeds), "trial": len(self.trials)}
-        arms, seeds, trials = (f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
-        return "\n".join([f"{self.name}: {arms} × {seeds} = {trials}", *self.notes])
+        arms, seeds, trials = (counted(n, noun) for noun, n in counts.items())
+        more = f", then more seeds until settled, up to {self.max_seeds}" if self.max_seeds else ""
+        lines = [f"{self.name}: {arms} × {seeds} = {trials}{more}"]
+        for arm, values in zip(self.arms[:most_arms], differences(self.arms), strict=False):
+            if text := " ".join(f"{key}={value}" for key, value in values.items()):
+                lines.append(f"  {self.label(arm)}: {text}")
+        if most_arms and len(self.arms) > most_arms:
+            lines.append(f"  ... and {len(self.arms) - most_arms:,} more, which --dry-run lists")
+        return "\n".join([*lines, *self.notes])
 
     def to_json(self) -> dict[str, Any]:
-        arms = [{"id": arm.id, "config": arm.config.model_dump()} for arm in self.arms]
-        names = ("name", "question", "command", "axes", "seeds")
-        return {name: getattr(self, name) for name in names} | {"arms": arms}
+        names = ("name", "question", "command", "axes", "seeds", "max_seeds")
+        return {name: getattr(self, name) for name in names} | {
+            "compare": asdict(self.compare),
+            "arms": [
+                {"id": a.id, "code": a.code, "config": a.config.model_dump(), "choices": a.choices}
+                for a in self.arms
+            ],
+            "recipe": self.recipe and asdict(self.recipe),
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        arms = [Arm(arm["id"], Config(**arm["config"])) for arm in stored["arms"]]
-        names = ("name", "question", "command", "axes", "seeds")
-        return cls(**{name: stored[name] for name in names}, arms=arms)
+        """Format 1 has no code, choices, question to compare on, or recipe."""
+        return cls(
+            **{name: stored[name] for name in ("name", "question", "command", "axes")},
+            arms=[
+                Arm(a["id"], a.get("code", ""), parse_config(a["config"]), a.get("choices", {}))
+                for a in stored["arms"]
+            ],
+            seeds=sorted(stored["seeds"]),
+            compare=Question(**stored.get("compare", {})),
+            max_seeds=stored.get("max_seeds"),
+            recipe=Recipe(**stored["recipe"]) if stored.get("recipe") else None,
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def seed_ranges(seeds: list[int]) -> str:
+    """Such as `0–9, 12`."""
+    listed = set(seeds)
+    firsts, lasts = ([s for s in sorted(listed) if s + step not in listed] for step in (-1, 1))
+    return ", ".join(f"{a}–{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
+
+
+def differences(arms: list[Arm]) -> list[dict[str, str]]:
+    """For each arm, its values of the settings on which the arms disagree."""
+    keys = dict.fromkeys(key for arm in arms for key in arm.settings if key != "variant")
+    # An arm that does not read a setting counts as having its default.
+    defaults = {key: field.default for key, field in SETTINGS.items()}
+    differing = [
+        key for key in keys if len({show(a.settings.get(key, defaults.get(key))) for a in arms}) > 1
+    ]
+    return [{k: show(arm.settings[k]) for k in differing if k in arm.settings} for arm in arms]

@@ -1,5 +1,6 @@
 """Games as text: reading moves, and drawing boards."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Mapping
 
@@ -10,6 +11,7 @@ from dqn_dynamic.errors import BadInput
 from dqn_dynamic.games.base import BLACK, COLOURS, Game, Position
 
 DISCS = ("X", "O")
+_PASS = "@"
 
 
 def to_move(position: Position) -> str | None:
@@ -21,20 +23,26 @@ def legal_by_name(game: Game, position: Position) -> dict[str, int]:
 
 
 def normalise(text: str) -> str:
-    """Case, spacing, commas and full-width letters make no difference."""
-    return "".join(unicodedata.normalize("NFKC", text).lower().replace(",", " ").split())
+    """Case, spacing, punctuation, move numbers and full-width letters make no difference."""
+    text = re.sub(r"(?<![a-z\d])\d+\s*[.)]+", "", unicodedata.normalize("NFKC", text).lower())
+    return re.sub(r"[\s,;.-]", "", re.sub(r"pass|pa|ps|--", _PASS, text))
 
 
 def replay(game: Game, transcript: str) -> list[Position]:
-    """The position before each move, and the last. Passes are not written."""
-    text, width, positions = normalise(transcript), len(game.notation(0)), [game.start()]
-    for number, start in enumerate(range(0, len(text), width), 1):
-        name, legal = text[start : start + width], legal_by_name(game, positions[-1])
-        if name not in legal:
-            colour = to_move(positions[-1])
-            reason = f"{colour} can play {', '.join(legal)}" if legal else "the game is over"
-            raise BadInput(f"Move {number}, {name!r}, is not legal: {reason}.")
-        positions.append(game.play(positions[-1], legal[name]))
+    """The position before each move, and the last. A forced pass may be written, or left out."""
+    positions, width = [game.start()], len(game.notation(0))
+    can_pass = False
+    for name in re.findall(rf"{_PASS}|[^{_PASS}]{{1,{width}}}", normalise(transcript)):
+        last, legal = positions[-1], legal_by_name(game, positions[-1])
+        if name == _PASS and (can_pass or not legal):
+            can_pass = False
+        elif name in legal:
+            positions.append(game.play(last, legal[name]))
+            can_pass = positions[-1].player == last.player
+        else:
+            reason = f"{to_move(last)} can play {', '.join(legal)}" if legal else "the game is over"
+            shown = "a pass" if name == _PASS else repr(name)
+            raise BadInput(f"Move {len(positions)}, {shown}, is not legal: {reason}.")
     return positions
 
 

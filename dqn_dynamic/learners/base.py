@@ -4,12 +4,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 
 Arrays = dict[str, np.ndarray]
 
 # Indices into a census: three running totals, then each SOINN's node count.
 DELETIONS, NOMINATED, ACCEPTED, NODES = range(4)
+_WIDE = 4096
 
 
 class Learner(Protocol):
@@ -68,9 +69,21 @@ def arrays_in(record: Any, prefix: str = "") -> Arrays:
     return found
 
 
+def trimmed(array: np.ndarray) -> np.ndarray:
+    """A large table of integers without its last columns, as far as those hold only zeros."""
+    if array.dtype.kind != "i" or array.ndim != 2 or array.shape[1] < _WIDE:
+        return array
+    return array[:, : np.flatnonzero(array.any(0)).max(initial=-1) + 1]
+
+
 def overwrite(destinations: Arrays, sources: Arrays) -> None:
     for name, array in destinations.items():
-        array[...] = sources[name]
+        source = sources[name]
+        if source.shape != array.shape and array.dtype.kind == "i":  # it was `trimmed`
+            array, rest = array[:, : source.shape[1]], array[:, source.shape[1] :]
+            if rest.any():  # reading untouched memory is free, and writing is not
+                rest[...] = 0
+        array[...] = source
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:

@@ -9,7 +9,6 @@ import numpy as np
 
 from dqn_dynamic.compiled.jit import kernel, method
 from dqn_dynamic.compiled.vectors import absolute_sum, blend, dot
-from dqn_dynamic.config.schema import Config, Heir
 from dqn_dynamic.learners.base import ACCEPTED, DELETIONS, NODES, NOMINATED
 from dqn_dynamic.learners.soinn.graph import (
     DOOMED,
@@ -21,6 +20,7 @@ from dqn_dynamic.learners.soinn.graph import (
     SIZE,
     Soinn,
 )
+from dqn_dynamic.learners.soinn.settings import GrowingConfig, Heir
 
 _HEIRS = get_args(Heir)
 _NEAREST = _HEIRS.index("nearest")
@@ -57,14 +57,14 @@ class Deletion(NamedTuple):
         for slot in range(soinn.counts[EXTENT]):
             if soinn.doomed[slot]:
                 if self.p1:
-                    self.bequeath(soinn, weights, slot)
+                    self.pass_to_heir(soinn, weights, slot)
                 for unit in range(weights.shape[1]):
                     weights[slot, unit] = 0  # the slot's next node must start without influence
                 soinn.remove(slot)
         self.census[NODES + k] = soinn.counts[SIZE]
 
     @method
-    def bequeath(self, soinn: Soinn, weights: np.ndarray, dying: int) -> None:
+    def pass_to_heir(self, soinn: Soinn, weights: np.ndarray, dying: int) -> None:
         """p1"""
         if absolute_sum(weights[dying]) == 0:
             return
@@ -103,7 +103,7 @@ class Deletion(NamedTuple):
         return accepted
 
 
-def deletion_rules(config: Config, soinn_count: int) -> Deletion:
+def deletion_rules(config: GrowingConfig, soinn_count: int) -> Deletion:
     return Deletion(
         p1=config.p1,
         heir=_HEIRS.index(config.deletion.heir),

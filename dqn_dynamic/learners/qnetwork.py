@@ -9,9 +9,9 @@ from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import method
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.compiled.vectors import blend, copy, dot, floats, padded
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 from dqn_dynamic.learners.base import Arrays, arrays_in, output_count, overwrite
-from dqn_dynamic.learners.features.base import Features
+from dqn_dynamic.learners.features import Features
 from dqn_dynamic.learners.first_layer import FirstLayer, first_layer
 
 
@@ -56,11 +56,11 @@ class QNetwork(NamedTuple):
 
     @method
     def keep(self) -> None:
-        unsettled = self.features.adapt(self.planes)
-        if unsettled:
+        is_due = self.features.adapt(self.planes)
+        if is_due:
             self.layer1.catch_up()
-            self.features.settle(self.layer1.weights, self.layer1.bias, self.learning_rate[0])
-        if unsettled or self.seen_is_stale[0]:
+            self.features.restructure(self.layer1.weights, self.layer1.bias, self.learning_rate[0])
+        if is_due or self.seen_is_stale[0]:
             self.layer1.forward(self.features.kept, self.kept_sums)
         else:
             copy(self.kept_sums, self.seen_sums)

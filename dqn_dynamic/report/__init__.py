@@ -1,1 +1,1 @@
-"""A sweep's statistics, figures and page."""
+"""A sweep's answer in words, its figures, its tables and its page."""

@@ -1,33 +1,59 @@
-"""From a sweep's folder to its report."""
+"""Keeping a sweep's report true of its trials. Each page ends with a stamp of what it shows."""
 
-from dataclasses import dataclass
+import re
+import shutil
 
-from dqn_dynamic.config.plan import digest
-from dqn_dynamic.report import tables
-from dqn_dynamic.report.comparisons import compare
-from dqn_dynamic.report.findings import findings
-from dqn_dynamic.report.study import Study
-from dqn_dynamic.sweep.store import SweepFolder
-from dqn_dynamic.version import __version__
+from dqn_dynamic.archive import digest
+from dqn_dynamic.config.question import Question
+from dqn_dynamic.report.page import write_notice, write_page
+from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.store.folder import Say, SweepFolder
+from dqn_dynamic.store.results import Results
 
-
-@dataclass(frozen=True)
-class Summary:
-    table: list[list[str]]
-    findings: list[str]
-    missing: dict[str, list[int]]
+_BRIEF = "brief-"
 
 
-def build_report(folder: SweepFolder, force: bool = False) -> Summary:
+def write_report(results: Results, say: Say, force: bool = False) -> None:
     """Without `force`, a page that was made from the same results is left as it is."""
-    plan = folder.plan()
-    results = folder.finished(plan)
-    study = Study(folder, plan, results)
-    comparisons = compare(study)
-    stamp = digest([__version__, plan.to_json(), results])
-    page = folder.report.read_bytes() if folder.report.exists() else b""
-    if force or not page.rstrip().endswith(f"<!-- {stamp} -->".encode()):
-        from dqn_dynamic.report.page import write_page
+    if (stamp := results.stamp()) != _stamp_of(results.folder):
+        _drop_other_questions(results.folder, stamp)
+    elif not force:
+        return
+    write_page(Summary(results, results.plan.compare), results.folder, stamp, say)
 
-        write_page(study, comparisons, stamp)
-    return Summary(tables.cells(study), findings(study, comparisons), study.missing)
+
+def write_brief_report(results: Results, is_running: bool) -> None:
+    """For a sweep that starts or stops, when there is no time to draw."""
+    stamp = results.stamp()
+    _drop_other_questions(results.folder, "" if is_running else stamp)
+    if is_running:
+        write_notice(results.folder)
+    elif stamp != _stamp_of(results.folder):
+        write_page(Summary(results, results.plan.compare), results.folder, _BRIEF + stamp, None)
+
+
+def write_answer(results: Results, question: Question, say: Say) -> SweepFolder:
+    """Apart from the report, which goes on answering what the sweep declares."""
+    words = re.sub(r"[^\w+]+", "-", " ".join([*question.measures, question.reference or ""]))
+    name = f"{words.strip('-')[:60]}-{digest(vars(question))[:4]}"
+    into = SweepFolder(results.folder.questions / name)
+    into.path.mkdir(parents=True, exist_ok=True)
+    write_page(Summary(results, question), into, results.stamp(), say)
+    return into
+
+
+def current_page(results: Results) -> str | None:
+    if _stamp_of(results.folder).removeprefix(_BRIEF) != results.stamp():
+        return None
+    return results.folder.report.read_text(encoding="utf-8")
+
+
+def _stamp_of(folder: SweepFolder) -> str:
+    ending = folder.report.read_bytes()[-100:] if folder.report.exists() else b""
+    return found[1].decode() if (found := re.search(rb"<!-- ([\w-]+) -->\s*$", ending)) else ""
+
+
+def _drop_other_questions(folder: SweepFolder, stamp: str) -> None:
+    for path in folder.questions.glob("*/"):
+        if not stamp or _stamp_of(SweepFolder(path)) != stamp:
+            shutil.rmtree(path)

@@ -1,157 +1,295 @@
-"""The report's figures."""
+"""The report's figures. Each says which arms it had no room for."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import LogLocator, MaxNLocator
 
-from dqn_dynamic.config.plan import show
-from dqn_dynamic.report.comparisons import RATES, Comparison
-from dqn_dynamic.report.statistics import mean_and_margin
-from dqn_dynamic.report.study import Panel, Sample, Study
+from dqn_dynamic.analysis.intervals import mean_and_margin
+from dqn_dynamic.analysis.verdicts import Verdict
+from dqn_dynamic.config.panels import Panel
+from dqn_dynamic.config.plan import Arm
+from dqn_dynamic.registry import MEASURES
+from dqn_dynamic.report.canvas import LINE, WIDTH, Figure, Legend, SubFigure, lines_in, wrapped
+from dqn_dynamic.report.prototypes import prototype_boards
+from dqn_dynamic.report.ranking import mean_of
+from dqn_dynamic.report.samples import sample_of
+from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.report.words import scale_of
+from dqn_dynamic.settings import show
+from dqn_dynamic.store.results import Comparison
 
-MOST_PANELS, MOST_SERIES, MOST_COMPARED = 9, 12, 36
-WIDTH = 7.0  # inches: a journal's full text width
-_DASHES = ("-", "-", (0, (4, 1.5)), (0, (1, 1)))  # so that the curves survive printing in grey
-
-
-def win_rates(study: Study, by: str = "episodes") -> Figure:
-    panels = study.panels[:MOST_PANELS]
-    columns = min(len(panels), 2 if len(panels) == 4 else 3)
-    rows = -(-len(panels) // columns)
-    figure = Figure((WIDTH, 3.8 if len(panels) == 1 else 0.5 + 2.3 * rows))
-    grid = figure.subplots(rows, columns, sharey=True, squeeze=False)
-    for number, (axes, panel) in enumerate(zip(grid.flat, panels, strict=False)):
-        _draw_curves(axes, study, panel, "win_rate", by, f"curve-{number}")
-        axes.set_title(_wrapped(panel.title))
-        axes.set_xlabel("Self-play episodes" if by == "episodes" else "Training time (CPU s)")
-        if by == "seconds":
-            axes.set_xscale("log")
-            axes.minorticks_off()
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-            axes.xaxis.set_major_formatter("{x:g}")  # the default needs the maths that is off
-    for axes in grid.flat[len(panels) :]:
-        axes.remove()
-    for axes in grid[:, 0]:
-        axes.set_ylabel("Win rate against random")
-    low, high = grid[0, 0].get_ylim()
-    grid[0, 0].set_ylim(max(low, 0), min(high, 1.005))
-    _legend(figure)
-    return figure
+MOST_PANELS, MOST_SERIES, MOST_PAIRS = 24, 12, 60
+_MOST_COLUMNS, _MOST_SOINN_ROWS, _MOST_AXES = 4, 8, 4
+# So that the lines survive printing in grey.
+_DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
+_MARKERS = "os^vDP<>Xph*"
 
 
-def soinn_activity(study: Study) -> Figure | None:
-    panels = [p for p in study.panels if any("nodes" in s.curves for s in p.samples)][:MOST_PANELS]
-    if not panels:
-        return None
-    titles = {"nodes": "Live nodes", "deletions": "Deletions so far"}
-    if any(np.isfinite(sample.measure("p2_acceptance")).any() for sample in study.samples):
-        titles["p2_acceptance"] = "p2 nominees accepted so far"
-    figure = Figure((WIDTH, 0.5 + 2.1 * len(panels)))
-    grid = figure.subplots(len(panels), len(titles), squeeze=False, sharey="col")
-    for row, panel in zip(grid, panels, strict=True):
-        for axes, (curve, title) in zip(row, titles.items(), strict=True):
-            _draw_curves(axes, study, panel, curve, "episodes")
-            axes.set(title=title, xlabel="Episodes")
-            axes.xaxis.set_major_locator(MaxNLocator(3))
-        row[0].set_ylabel(_wrapped(panel.title))
-    for axes in grid[0]:
-        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-    _legend(figure)
-    return figure
+@dataclass
+class Drawn:
+    figure: Figure
+    left_out: list[Arm] = field(default_factory=list)
 
 
-def differences(comparisons: list[Comparison]) -> Figure | None:
-    by_measure = defaultdict(list)
-    for comparison in comparisons:
-        by_measure[comparison.measure].append(comparison)
-    if not by_measure:
-        return None
-    pairs = next(iter(by_measure.values()))[:MOST_COMPARED]
-    figure = Figure((WIDTH, 1.1 + 0.42 * len(pairs)))
-    grid = figure.subplots(1, len(by_measure), sharey=True)
-    for axes, (measure, column) in zip(grid, by_measure.items(), strict=True):
+class _Grid:
+    """Panels in rows and columns: by two axes where there are two, and else in reading order."""
+
+    def __init__(self, panels: list[Panel]) -> None:
+        self.panels = panels[:MOST_PANELS]
+        keys = list(self.panels[0].place)
+        values = [list(dict.fromkeys(p.place.get(key) for p in self.panels)) for key in keys]
+        count = len(self.panels)
+        self.columns = min(count, 2 if count == 4 else 3 if count <= 9 else _MOST_COLUMNS)
+        self.cells = [divmod(index, self.columns) for index in range(count)]
+        is_table = len(keys) == 2 and all(list(p.place) == keys for p in self.panels)
+        if is_table and (fitting := [k for k in (0, 1) if len(values[k]) <= _MOST_COLUMNS]):
+            across = max(fitting, key=lambda k: (len(values[k]), k))
+            self.columns = len(values[across])
+            self.cells = [
+                (
+                    values[1 - across].index(p.place[keys[1 - across]]),
+                    values[across].index(p.place[keys[across]]),
+                )
+                for p in self.panels
+            ]
+        self.rows = 1 + max(row for row, _ in self.cells)
+        self.titles = [_title(panel, 100 // self.columns - 3) for panel in self.panels]
+        plot = 3.3 if count == 1 else 2.0 if self.columns < _MOST_COLUMNS else 1.5
+        self.height = 0.3 + self.rows * (plot + LINE * lines_in(self.titles))
+
+    def axes(self, figure: Figure | SubFigure, x: str, y: str) -> Iterator[tuple[Any, Panel]]:
+        grid: Any = figure.subplots(self.rows, self.columns, sharey=True, squeeze=False)
+        for cell in set(np.ndindex(grid.shape)) - set(self.cells):
+            grid[cell].set_axis_off()
+        for (row, column), panel, title in zip(self.cells, self.panels, self.titles, strict=True):
+            is_lowest = (row + 1, column) not in self.cells
+            grid[row, column].set(title=title, xlabel=x * is_lowest, ylabel=y * (column == 0))
+            yield grid[row, column], panel
+
+
+class Figures:
+    def __init__(self, summary: Summary) -> None:
+        self._summary, self._results = summary, summary.results
+        self._plan, self._panels = summary.results.plan, summary.results.panels
+        self._arms = [arm for arm in self._plan.arms if self._results.finished(arm)]
+        self._order = list(self._panels.colours)
+        self._sample = cache(partial(sample_of, self._results))
+        self._growing = [arm for arm in self._arms if arm.config.prototype_inputs()]
+
+    def all(self) -> Iterator[tuple[str, Drawn]]:
+        if not self._arms:
+            return
+        yield "win_rate", self._win_rates(by_time=False)
+        seconds = [mean_of(self._results, arm, "train_seconds")[0] or 0 for arm in self._arms]
+        pace = [s / arm.config.episodes for s, arm in zip(seconds, self._arms, strict=True)]
+        if max(pace) > 1.5 * min(pace):
+            yield "win_rate_by_time", self._win_rates(by_time=True)
+        if any(each.estimate.seeds for each in self._summary.comparisons):
+            yield "differences", self._differences()
+        if keys := [key for key in self._plan.varying if key not in ("variant", "learner")]:
+            yield "sensitivity", self._sensitivity(keys[:_MOST_AXES])
+        if self._growing:
+            yield "soinn", self._soinn_activity()
+            trial, result = next(iter(self._results.finished(self._growing[0]).items()))
+            yield "prototypes", Drawn(prototype_boards(trial.arm.config, result.path))
+
+    def _win_rates(self, by_time: bool) -> Drawn:
+        grid = _Grid(self._drawable(self._panels.all, self._arms))
+        legend, handles = self._legend(grid.panels), dict[str, Any]()
+        figure = Figure((WIDTH, grid.height + legend.height))
+        x, y = (
+            "Training time (CPU s)" if by_time else "Self-play episodes",
+            "Win rate against random",
+        )
+        for number, (axes, panel) in enumerate(
+            grid.axes(figure, x, y if grid.rows < 3 else "Win rate")
+        ):
+            handles |= self._draw_curves(axes, panel, "win_rate", by_time, f"curve-{number}")
+            if by_time:
+                axes.set_xscale("log")
+                axes.minorticks_off()
+                axes.xaxis.set_major_formatter("{x:g}")  # the default needs the maths that is off
+                axes.locator_params("x", subs=(1, 3) if grid.columns < 3 else (1,))
+            else:
+                axes.locator_params("x", nbins=max(3, 8 // grid.columns))
+        _keep_within_rates(axes)
+        legend.draw(figure, handles)
+        return Drawn(figure, _left_out(self._arms, grid.panels))
+
+    def _soinn_activity(self) -> Drawn:
+        panels = self._drawable(self._panels.all, self._growing)[:_MOST_SOINN_ROWS]
+        curves = {
+            curve.name: curve.title
+            for arm in (arm for panel in panels for arm in panel.arms)
+            for curve in arm.config.curves
+            if np.isfinite(self._sample(arm).curves[curve.name]).any()
+        }
+        legend, handles = self._legend(panels), dict[str, Any]()
+        figure = Figure((WIDTH, 0.5 + legend.height + 1.7 * len(panels)))
+        grid = figure.subplots(len(panels), len(curves), squeeze=False, sharey="col")
+        for row, panel in zip(grid, panels, strict=True):
+            for axes, name in zip(row, curves, strict=True):
+                handles |= self._draw_curves(axes, panel, name, by_time=False)
+                axes.locator_params("x", nbins=3)
+            row[0].set_ylabel(_title(panel, 26))
+        for top, bottom, (name, title) in zip(grid[0], grid[-1], curves.items(), strict=True):
+            highest = 1.05 * top.get_ylim()[1]
+            top.set(title=title, ylim=(0, min(highest, 1) if "acceptance" in name else highest))
+            bottom.set_xlabel("Episodes")
+        legend.draw(figure, handles)
+        return Drawn(figure, _left_out(self._growing, panels))
+
+    def _differences(self) -> Drawn:
+        by_pair: dict[tuple[Arm, Arm], list[Comparison]] = defaultdict(list)
+        for each in self._summary.comparisons:
+            by_pair[each.arm, each.reference].append(each)
+        pairs, measures = list(by_pair)[:MOST_PAIRS], self._summary.question.measures
+        labels = [wrapped(self._plan.label(arm), 44) for arm, _ in pairs]
+        row_height = max(0.4 if len(pairs) < 10 else 0.2, 0.05 + LINE * lines_in(labels))
+        figure = Figure((WIDTH, 0.8 + row_height * len(pairs)))
+        grid = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
+        for column, axes in enumerate(grid):
+            self._draw_differences(axes, [by_pair[pair][column] for pair in pairs])
+        grid[0].set_yticks(range(len(pairs)), labels)
+        grid[0].set_ylim(len(pairs) - 0.5, -0.5)
+        return Drawn(figure, [arm for arm, _ in list(by_pair)[MOST_PAIRS:]])
+
+    def _draw_differences(self, axes: Any, column: list[Comparison]) -> None:
+        measure = column[0].measure
+        (scale, unit), margin = scale_of(measure), self._summary.question.margin(measure.name)
+        axes.axvspan(-scale * margin, scale * margin, color="#e8e8e8", lw=0)
         axes.axvline(0, color="black", linewidth=0.7)
-        for y, each in enumerate(column[:MOST_COMPARED]):
-            points, colour = each.test.differences, each.sample.colour
-            spread = np.linspace(-0.25, 0.25, len(points) + 2)[1:-1]
+        for y, each in enumerate(column):
+            points, colour = scale * each.estimate.differences, self._style(each.arm)["color"]
+            spread = np.linspace(-0.3, 0.3, len(points) + 2)[1:-1]
             axes.plot(points, y + spread, "o", color=colour, alpha=0.5, markersize=3, mew=0)
-            fill = "black" if each.differs else "white"
-            axes.errorbar(
-                each.test.mean, y, xerr=each.test.margin, fmt="Dk", ms=4, mfc=fill, lw=1.2
+        ends = scale * np.array([[each.estimate.low, each.estimate.high] for each in column])
+        axes.update_datalim([(end, 0) for end in ends[np.isfinite(ends)]])
+        axes.autoscale_view()
+        limits = axes.get_xlim()
+        axes.hlines(range(len(column)), *np.clip(ends, *limits).T, color="black", lw=1.2)
+        means = [scale * each.estimate.difference for each in column]
+        fills = ["white" if c.estimate.verdict is Verdict.UNDECIDED else "black" for c in column]
+        axes.scatter(means, range(len(column)), 18, fills, "D", edgecolors="black", zorder=3)
+        axes.set(xlim=limits, title=measure.title.capitalize())
+        axes.set_xlabel("Difference" + f" ({unit})" * bool(unit))
+        axes.grid(False)
+
+    def _sensitivity(self, keys: list[str]) -> Drawn:
+        """For each axis, a panel for each combination of the others, so that nothing is pooled."""
+        grids = {key: _Grid(self._panels_along(key)) for key in keys}
+        legends = {key: Legend(list(self._lines(grid.panels, key))) for key, grid in grids.items()}
+        heights = [
+            min(grid.height, 0.6 + 2.2 * grid.rows) + legends[key].height + 0.2
+            for key, grid in grids.items()
+        ]
+        figure, left_out = Figure((WIDTH, sum(heights))), list[Arm]()
+        parts = figure.subfigures(len(keys), squeeze=False, height_ratios=heights).flat
+        for part, (key, grid) in zip(parts, grids.items(), strict=True):
+            handles, drawn = self._draw_along(part, grid, key)
+            legends[key].draw(part, handles)
+            left_out += [arm for arm in self._arms if arm not in drawn]
+        return Drawn(figure, list(dict.fromkeys(left_out)))
+
+    def _panels_along(self, key: str) -> list[Panel]:
+        others = [each for each in self._panels.keys if each != key]
+        arms: dict[tuple[tuple[str, str], ...], dict[Arm, None]] = defaultdict(dict)
+        for panel in self._panels.all:
+            place = tuple((each, panel.place[each]) for each in others if each in panel.place)
+            arms[place] |= dict.fromkeys(arm for arm in panel.arms if arm in self._arms)
+        return [Panel(dict(place), list(each)) for place, each in arms.items() if each]
+
+    def _lines(self, panels: list[Panel], key: str) -> dict[str, list[Arm]]:
+        lines = defaultdict(list)
+        for arm in (arm for panel in panels for arm in panel.arms):
+            is_the_series = key in self._panels.series_keys
+            lines[arm.config.variant if is_the_series else self._panels.series(arm)].append(arm)
+        return dict(list(lines.items())[:MOST_SERIES])
+
+    def _draw_along(self, figure: SubFigure, grid: _Grid, key: str) -> tuple[dict, set[Arm]]:
+        measure, handles, drawn = MEASURES[self._summary.question.measures[0]], {}, set()
+        values = sorted(
+            (a.settings[key] for a in self._plan.arms if key in a.settings), key=_sortable
+        )
+        ticks, shown = list(dict.fromkeys(map(show, values))), self._lines(grid.panels, key)
+        for axes, panel in grid.axes(figure, key, measure.title.capitalize()):
+            lines = {
+                name: arms for name, arms in self._lines([panel], key).items() if name in shown
+            }
+            for index, (name, arms) in enumerate(lines.items()):
+                style = self._style(arms[0], markers=True)
+                places = [
+                    (x, *mean_of(self._results, arm, measure.name))
+                    for x, tick in enumerate(ticks)
+                    for arm in arms
+                    if key not in arm.settings or show(arm.settings[key]) == tick  # else it is flat
+                ]
+                x, means, margins = np.array(places, float).T
+                x += 0.04 * (index - (len(lines) - 1) / 2)
+                axes.vlines(x, means - margins, means + margins, style["color"], lw=0.9)
+                (handles[name],) = axes.plot(x, means, **style)
+                drawn |= set(arms)
+            step = -(-len(ticks) // (20 // grid.columns))
+            letters = 90 // grid.columns // len(ticks[::step])
+            axes.set_xticks(
+                range(0, len(ticks), step), [wrapped(t, letters) for t in ticks[::step]]
             )
-        axes.set_xlabel(f"Difference ({measure.unit})")
-        axes.set_title(measure.title.capitalize().replace(" reach", "\nreach"))
-        axes.xaxis.set_major_locator(MaxNLocator(3))
-        axes.grid(False, axis="y")
-    labels = ["\n".join(filter(None, [c.sample.series, c.where])) for c in pairs]
-    grid[0].set_yticks(range(len(pairs)), [_wrapped(label) for label in labels])
-    grid[0].set_ylim(len(pairs) - 0.5, -0.5)
-    return figure
+        if measure.is_rate:
+            _keep_within_rates(axes)
+        return handles, drawn
+
+    def _draw_curves(
+        self, axes: Any, panel: Panel, curve: str, by_time: bool, gid: str = ""
+    ) -> dict[str, Any]:
+        handles = {}
+        for index, arm in enumerate(panel.arms):
+            sample, style = self._sample(arm), self._style(arm, len(self._order) > len(_DASHES))
+            if np.isfinite(sample.curves.get(curve, np.nan)).any():
+                x = sample.curves["seconds"].mean(0) if by_time else sample.steps
+                mean, margin = mean_and_margin(sample.curves[curve])
+                (line,) = axes.plot(x, mean, markevery=(3 * index % len(x), 33), **style)
+                line.set_gid(gid and f"{gid}-{index}")
+                axes.fill_between(x, mean - margin, mean + margin, fc=style["color"], alpha=0.15)
+                handles[self._panels.series(arm)] = line
+        axes.margins(x=0)
+        return handles
+
+    def _style(self, arm: Arm, markers: bool = False) -> dict[str, Any]:
+        series = self._panels.series(arm)
+        index = self._order.index(series)
+        style = {"color": self._panels.colours[series], "linestyle": _DASHES[index % len(_DASHES)]}
+        return style | ({"marker": _MARKERS[index % len(_MARKERS)], "ms": 3.5} if markers else {})
+
+    def _legend(self, panels: list[Panel]) -> Legend:
+        shown = {self._panels.series(arm) for panel in panels for arm in panel.arms}
+        return Legend([series for series in self._order if series in shown])
+
+    @staticmethod
+    def _drawable(panels: list[Panel], arms: list[Arm]) -> list[Panel]:
+        wanted = set(arms)
+        cut = (
+            Panel(p.place, [arm for arm in p.arms if arm in wanted][:MOST_SERIES]) for p in panels
+        )
+        return [panel for panel in cut if panel.arms]
 
 
-def sensitivity(study: Study) -> Figure | None:
-    """A line for each combination of the other axes, so that nothing is pooled."""
-    keys = [key for key in study.plan.varying if key not in ("variant", "learner")][:4]
-    if not keys:
-        return None
-    figure = Figure((WIDTH, 2.7 * len(keys)))
-    for row, key in zip(figure.subfigures(len(keys), squeeze=False).flat, keys, strict=True):
-        _draw_sensitivity(row, study, key)
-    return figure
+def _title(panel: Panel, letters: int) -> str:
+    return "\n".join(wrapped(f"{key}={value}", letters) for key, value in panel.place.items())
 
 
-def _draw_sensitivity(figure: SubFigure, study: Study, key: str) -> None:
-    samples = [sample for sample in study.samples if key in sample.arm.settings]
-    samples.sort(key=lambda sample: sample.arm.settings[key])
-    ticks = list(dict.fromkeys(show(sample.arm.settings[key]) for sample in samples))
-    others, lines = [other for other in study.plan.varying if other != key], defaultdict(list)
-    for sample in samples:
-        lines[study.plan.label(sample.arm, others)].append(sample)
-    for axes, measure in zip(figure.subplots(1, len(RATES)), RATES, strict=True):
-        for index, (label, line) in enumerate(list(lines.items())[:MOST_SERIES]):
-            shift = 0.04 * (index - (len(lines) - 1) / 2)
-            x = [ticks.index(show(sample.arm.settings[key])) + shift for sample in line]
-            means, margins = np.transpose([mean_and_margin(s.measure(measure.key)) for s in line])
-            colour = line[0].colour if key not in study.series_keys else f"C{index}"
-            marker = "os^vDP<>Xph*"[index]
-            axes.errorbar(x, means, margins, color=colour, marker=marker, ms=3.5, label=label)
-        axes.set(title=measure.title.capitalize(), xlabel=key)
-        slant = 45 if sum(map(len, ticks)) > 20 else 0
-        axes.set_xticks(range(len(ticks)), [tick[:16] for tick in ticks], rotation=slant)
-    _legend(figure)
+def _left_out(arms: list[Arm], panels: list[Panel]) -> list[Arm]:
+    drawn = {arm for panel in panels for arm in panel.arms}
+    return [arm for arm in arms if arm not in drawn]
 
 
-def _draw_curves(
-    axes: Axes, study: Study, panel: Panel, curve: str, by: str, gid: str = ""
-) -> None:
-    order = list(dict.fromkeys(sample.series for sample in study.samples))
-    for index, sample in enumerate(panel.samples[:MOST_SERIES]):
-        if curve in sample.curves and np.isfinite(sample.curves[curve]).any():
-            x, (mean, margin) = _positions(sample, by), mean_and_margin(sample.curves[curve])
-            dashes: Any = _DASHES[order.index(sample.series) % len(_DASHES)]
-            (line,) = axes.plot(x, mean, color=sample.colour, linestyle=dashes, label=sample.series)
-            line.set_gid(gid and f"{gid}-{index}")
-            axes.fill_between(
-                x, mean - margin, mean + margin, color=sample.colour, alpha=0.16, lw=0
-            )
-    axes.margins(x=0)
+def _sortable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, show(value))
 
 
-def _positions(sample: Sample, by: str) -> np.ndarray:
-    return sample.steps if by == "episodes" else sample.curves["seconds"].mean(0)
-
-
-def _legend(figure: Figure | SubFigure) -> None:
-    found = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
-    handles = {label: handle for pairs in found for handle, label in pairs}
-    if handles:
-        columns = max(1, min(len(handles), 95 // (8 + max(map(len, handles)))))
-        figure.legend(handles.values(), list(handles), loc="outside upper center", ncols=columns)
-
-
-def _wrapped(title: str) -> str:
-    return "\n".join(part[:40] for part in title.replace(", ", "\n").split("\n"))
+def _keep_within_rates(axes: Any) -> None:
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, 0), min(high, 1))

@@ -1,120 +1,122 @@
-"""report.html, and the figures and tables beside it."""
+"""report.html, and the figures and tables beside it. The page holds copies of those to download."""
 
 import base64
-import io
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import jinja2
-import matplotlib
 from markupsafe import Markup
-from matplotlib import font_manager
-from matplotlib.figure import Figure
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.plan import show
-from dqn_dynamic.report import figures, tables
-from dqn_dynamic.report.comparisons import Comparison
-from dqn_dynamic.report.findings import findings
-from dqn_dynamic.report.prototypes import prototype_boards
-from dqn_dynamic.report.study import Study
+from dqn_dynamic.config.plan import differences, seed_ranges
+from dqn_dynamic.registry import MEASURES
+from dqn_dynamic.report import tables, words
+from dqn_dynamic.report.latex import as_latex
+from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.settings import show
+from dqn_dynamic.store.folder import Say, SweepFolder
+from dqn_dynamic.store.table import comparisons_csv
 
-_JAPANESE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "IPAexGothic", "IPAGothic", "Yu Gothic")
-_FIGURES = {"win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "prototypes"}
-_STYLE = {
-    "figure.constrained_layout.use": True,
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e6e6e6",
-    "grid.linewidth": 0.6,
-    "lines.linewidth": 1.3,
-    "legend.frameon": False,
-    "savefig.dpi": 200,
-    "pdf.fonttype": 42,
-    "text.parse_math": False,
-    "axes.formatter.use_mathtext": False,
-}
+_FIGURES = ("win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "prototypes")
+_TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv", "tex": "text/x-tex"}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dqn_dynamic.report", "."),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
 )
 
 
 @dataclass(frozen=True)
 class _Picture:
-    png: str  # base64
     svg: Markup | None
+    left_out: list[str]
 
 
-def write_page(study: Study, comparisons: list[Comparison], stamp: str) -> None:
-    folder, cells = study.folder.path / "figures", tables.cells(study)
-    archive.write(folder / "table.csv", tables.as_csv(study))
-    archive.write(folder / "table.tex", tables.as_latex(cells))
-    installed = set(font_manager.fontManager.get_font_names())
-    fonts = ["DejaVu Sans", *(font for font in _JAPANESE_FONTS if font in installed)]
-    pictures = {}
-    with matplotlib.rc_context(_STYLE | {"font.family": fonts}), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.simplefilter("ignore", UserWarning)  # a name in a script that no font covers
-        for name, figure in _figures(study, comparisons):
-            if figure:
-                png = _rendered(figure, "png")
-                figure.set_layout_engine("none")  # the first drawing has done the layout
-                archive.write(folder / f"{name}.png", png)
-                archive.write(folder / f"{name}.pdf", _rendered(figure, "pdf"))
-                svg = _rendered(figure, "svg").decode() if name == "win_rate" else None
-                inline = Markup(svg[svg.index("<svg") :]) if svg else None
-                pictures[name] = _Picture(base64.b64encode(png).decode(), inline)
-    for leftover in (*folder.glob("*.png"), *folder.glob("*.pdf")):
-        if leftover.stem in _FIGURES - pictures.keys():
-            leftover.unlink()
+def write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None) -> None:
+    """Without `say`, the page has no figures, and is done in a moment."""
+    results, plan = summary.results, summary.results.plan
+    verdicts = [[f"{row[0]} − {row[1]}", *row[2:]] for row in summary.verdicts()]
+    verdicts[0][0] = "comparison"
+    files = {
+        "table.csv": tables.means_csv(summary),
+        "table.tex": as_latex(summary.means()),
+        "comparisons.tex": as_latex(verdicts, text_columns=2),
+    }
+    pictures, font_advice = _draw(summary, files, say) if say else ({}, "")
+    clear_figures(into)
+    for name, content in files.items():
+        archive.write(into.figures / name, content)
+    files["comparisons.csv"] = comparisons_csv(plan, summary.comparisons)
+    archive.write(into.comparisons, files["comparisons.csv"])
 
-    settings: dict[str, dict[str, list[str]]] = {}
-    for arm in study.plan.arms:
-        for key, value in arm.settings.items():
-            settings.setdefault(key, {}).setdefault(show(value), []).append(study.plan.label(arm))
     provenance: dict[str, set[str]] = {}
-    for meta in study.results.values():
-        for key, value in meta["provenance"].items():
-            if key != "host":
-                provenance.setdefault(key, set()).add(str(value))
-    page = _TEMPLATES.get_template("report.html.jinja").render(
-        study=study,
-        plan=study.plan,
+    for result in results.finished().values():
+        for key in result.provenance.keys() - {"host"}:
+            provenance.setdefault(key, set()).add(str(result.provenance[key]))
+    differing, measures = differences(plan.arms), [MEASURES[m] for m in summary.question.measures]
+    keys = list(dict.fromkeys(key for each in differing for key in each))
+    shared = {k: show(v) for arm in plan.arms for k, v in arm.settings.items() if k not in keys}
+    page = _render(
+        "report.html.jinja",
+        summary=summary,
+        results=results,
+        plan=plan,
         stamp=stamp,
-        findings=findings(study, comparisons),
-        comparisons=comparisons,
-        table=cells,
-        paper=tables.beside_the_paper(study),
+        measures=measures,
+        margins=[words.margin_of(summary.question, each) for each in measures],
+        ranked=summary.means([each.arm for each in summary.standings], measures[:1]),
+        paper=tables.beside_the_paper(results),
         pictures=pictures,
-        example=next((sample for sample in study.samples if "nodes" in sample.curves), None),
-        is_cut=len(study.panels) > figures.MOST_PANELS
-        or any(len(panel.samples) > figures.MOST_SERIES for panel in study.panels),
-        settings=settings,
-        provenance=provenance,
+        has_figures=say is not None,
+        font_advice=font_advice,
+        links={name: _data_uri(name, content) for name, content in files.items()},
+        differing=[["arm", *keys]]
+        + [
+            [plan.label(a), *(d.get(k, "") for k in keys)]
+            for a, d in zip(plan.arms, differing, strict=True)
+        ],
+        shared={"seed": seed_ranges(plan.seeds)}
+        | {k: v for k, v in shared.items() if k != "variant"},
+        provenance=dict(sorted(provenance.items())),
     )
-    archive.write(study.folder.report, page.encode())
+    archive.write(into.report, page)
 
 
-def _figures(study: Study, comparisons: list[Comparison]) -> Iterator[tuple[str, Figure | None]]:
-    if not study.samples:
-        return
-    yield "win_rate", figures.win_rates(study)
-    pace = [s.measure("train_seconds").mean() / s.arm.config.episodes for s in study.samples]
-    if max(pace) > 1.5 * min(pace):
-        yield "win_rate_by_time", figures.win_rates(study, by="seconds")
-    yield "differences", figures.differences(comparisons)
-    yield "sensitivity", figures.sensitivity(study)
-    yield "soinn", figures.soinn_activity(study)
-    if example := next((sample for sample in study.samples if "nodes" in sample.curves), None):
-        yield "prototypes", prototype_boards(example)
+def write_notice(folder: SweepFolder) -> None:
+    clear_figures(folder)
+    archive.write(folder.report, _render("running.html.jinja", name=folder.name))
 
 
-def _rendered(figure: Figure, kind: str) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind)
-    return buffer.getvalue()
+def clear_figures(folder: SweepFolder) -> None:
+    names = [f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")]
+    for name in (*names, "table.csv", "table.tex", "comparisons.tex"):
+        (folder.figures / name).unlink(missing_ok=True)
+
+
+def _draw(summary: Summary, files: dict[str, bytes], say: Say) -> tuple[dict[str, _Picture], str]:
+    from dqn_dynamic.report.canvas import drawing, rendered
+    from dqn_dynamic.report.figures import Figures
+
+    pictures, advice = {}, ""
+    with drawing("".join(map(summary.label, summary.results.plan.arms))) as lacking:
+        for name, drawn in Figures(summary).all():
+            files |= {f"{name}.{kind}": rendered(drawn.figure, kind) for kind in ("png", "pdf")}
+            svg = rendered(drawn.figure, "svg").decode() if name == "win_rate" else None
+            inline = Markup(svg[svg.index("<svg") :]) if svg else None
+            pictures[name] = _Picture(inline, [summary.label(arm) for arm in drawn.left_out])
+    if lacking:
+        advice = (
+            f"The figures cannot show {lacking[:20]}. Install a font that has them (for Japanese, "
+            "fonts-ipaexfont-gothic or fonts-noto-cjk), then run `dqn-dynamic report`."
+        )
+        say(advice)
+    return pictures, advice
+
+
+def _render(template: str, **values: Any) -> bytes:
+    return _TEMPLATES.get_template(template).render(**values).encode(errors="replace")
+
+
+def _data_uri(name: str, content: bytes) -> str:
+    return f"data:{_TYPES[name.rpartition('.')[2]]};base64,{base64.b64encode(content).decode()}"

@@ -1,14 +1,11 @@
-"""The paper's Table 1, with win rates: as text cells, as CSV and as LaTeX."""
+"""The means as CSV, and the paper's Table 1 beside ours."""
 
-import re
 from typing import Any
 
-import numpy as np
-
-from dqn_dynamic.report.comparisons import RATES
-from dqn_dynamic.report.statistics import mean_and_margin
-from dqn_dynamic.report.study import Sample, Study
-from dqn_dynamic.sweep.table import to_csv
+from dqn_dynamic.report.ranking import mean_of
+from dqn_dynamic.report.summary import Cells, Summary
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.store.table import to_csv
 
 # Komatsu and Yamauchi's Table 1, by (p1, p2): seconds, and the share of nominees accepted.
 _PAPER = {
@@ -27,83 +24,44 @@ _AS_IN_THE_PAPER = {
     "deletion.heir": "cosine",
     "deletion.p2_zero_weights": "ordinary",
 }
-_COLUMNS = (
-    *((measure.key, measure.title, 3) for measure in RATES),
-    ("mean_nodes", "nodes", 0),
-    ("p2_acceptance", "p2 accepted", 3),
-    ("train_seconds", "seconds", 2),
+_CSV_MEASURES = (
+    *("mean_win_rate", "final_win_rate", "heuristic_score"),
+    *("mean_nodes", "p2_acceptance", "train_seconds"),
 )
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-_LATEX |= {"×": r"$\times$", "[": "{[}", "*": "{*}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
-def cells(study: Study) -> list[list[str]]:
-    """A header, and a row for each arm: means over seeds, with half their 95% interval."""
-    has_nodes = any("nodes" in sample.curves for sample in study.samples)
-    columns = [column for column in _COLUMNS if has_nodes or column[0] != "mean_nodes"]
-    corner = ", ".join(study.plan.varying) or "variant"
-    rows = [[corner, "seeds", *(title for _, title, _ in columns)]]
-    for sample in study.samples:
-        row = [sample.label, str(len(sample.seeds))]
-        for key, _, digits in columns:
-            mean, margin = _estimate(sample, key)
-            spread = "" if margin is None else f" ± {margin:.{digits}f}"
-            row.append("-" if mean is None else f"{mean:.{digits}f}{spread}")
-        rows.append(row)
-    return rows
-
-
-def beside_the_paper(study: Study) -> list[list[str]]:
+def beside_the_paper(results: Results) -> Cells:
     """Empty unless the sweep is the paper's experiment. Its hardware is unknown, hence ratios."""
-    switches = {(s.arm.config.p1, s.arm.config.p2): s for s in study.samples}
-    is_comparable = (False, False) in switches and 1 < len(switches) == len(study.samples)
-    if not is_comparable or study.plan.varying != ["variant"]:
+    arms = [arm for arm in results.plan.arms if results.finished(arm)]
+    switches: dict[Any, Any] = {(a.settings.get("p1"), a.settings.get("p2")): a for a in arms}
+    is_comparable = (False, False) in switches and 1 < len(switches) == len(arms)
+    if not is_comparable or results.plan.varying != ["variant"]:
         return []
-    shared = switches[False, False].arm.settings | _AS_IN_THE_PAPER
-    for sample in study.samples:
-        ours = sample.arm.settings
+    shared = switches[False, False].settings | _AS_IN_THE_PAPER
+    for ours in (arm.settings for arm in arms):
         if any(ours.get(k, v) != v for k, v in shared.items() if k not in ("variant", "p1", "p2")):
             return []
     rows = [["variant", "time, ours", "time, paper", "p2 accepted, ours", "p2 accepted, paper"]]
-    our_base = switches[False, False].measure("train_seconds").mean()
-    their_base = _PAPER[False, False][0]
-    for key, sample in switches.items():
-        seconds, (their_seconds, theirs) = sample.measure("train_seconds").mean(), _PAPER[key]
-        shares = (_estimate(sample, "p2_acceptance")[0], theirs)
+    seconds = {key: mean_of(results, arm, "train_seconds")[0] or 0 for key, arm in switches.items()}
+    for key, arm in switches.items():
+        their_seconds, theirs = _PAPER[key]
+        shares = (mean_of(results, arm, "p2_acceptance")[0], theirs)
         rows.append(
             [
-                sample.label,
-                f"{seconds:.2f} s (×{seconds / our_base:.3f})",
-                f"{their_seconds} s (×{their_seconds / their_base:.3f})",
+                results.plan.label(arm),
+                f"{seconds[key]:.2f} s (×{seconds[key] / seconds[False, False]:.3f})",
+                f"{their_seconds} s (×{their_seconds / _PAPER[False, False][0]:.3f})",
                 *("-" if share is None else f"{share:.3f}" for share in shares),
             ]
         )
     return rows
 
 
-def as_csv(study: Study) -> bytes:
-    rows: list[dict[str, Any]] = []
-    for sample in study.samples:
-        rows.append({"arm": sample.label, "seeds": len(sample.seeds)})
-        for key, _, _ in _COLUMNS:
-            rows[-1][key], rows[-1][f"{key}_margin95"] = _estimate(sample, key)
-    return to_csv(list(rows[0]) if rows else ["arm"], rows)
-
-
-def as_latex(rows: list[list[str]]) -> bytes:
-    header, *body = (
-        " & ".join(re.sub(".", lambda c: _LATEX.get(c[0], c[0]), cell) for cell in row) + r" \\"
-        for row in rows
-    )
-    opening = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
-    lines = [r"% Needs \usepackage{booktabs}.", opening, r"\toprule", header, r"\midrule", *body]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]).encode()
-
-
-def _estimate(sample: Sample, key: str) -> tuple[float | None, float | None]:
-    values = sample.measure(key)
-    if not len(values := values[np.isfinite(values)]):
-        return None, None
-    mean, margin = mean_and_margin(values)
-    return float(mean), None if np.isnan(margin) else float(margin)
+def means_csv(summary: Summary) -> bytes:
+    results, rows = summary.results, list[dict[str, Any]]()
+    for arm in results.plan.arms:
+        rows.append({"arm": summary.label(arm), "seeds": len(results.finished(arm))})
+        for name in dict.fromkeys([*_CSV_MEASURES, *(each.name for each in summary.measures)]):
+            rows[-1][name], rows[-1][f"{name}_margin95"] = mean_of(results, arm, name)
+        rows[-1]["failed"] = len(results.failed(arm))
+    return to_csv(list(rows[0]), rows)

@@ -1,1 +1,1 @@
-"""Many trials: stored on disk, run by Ray, mirrored to MLflow."""
+"""One launch: a strategy asks for trials, and the scheduler runs them on a pool."""

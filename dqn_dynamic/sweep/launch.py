@@ -1,23 +1,30 @@
 """One launch of a sweep, from the checks before it to the mirror's last word."""
 
+import importlib
 import re
 import signal
-from collections.abc import Callable
+from collections import Counter
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from dqn_dynamic.archive import Meta
-from dqn_dynamic.config.plan import Plan
+from dqn_dynamic.cluster.ray_pool import RayPool
+from dqn_dynamic.config.plan import Plan, counted
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.sweep.mirror.handle import MirrorHandle
-from dqn_dynamic.sweep.mirror.tracking import check_uri
-from dqn_dynamic.sweep.pools import InProcessPool, Pool, RayPool, usable_cpus
+from dqn_dynamic.report.build import write_brief_report, write_report
+from dqn_dynamic.store.adoption import adopt, check_same_sweep
+from dqn_dynamic.store.checkpoints import Starts
+from dqn_dynamic.store.folder import SweepFolder, check_writable
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.sweep.pool import InProcessPool, Pool
 from dqn_dynamic.sweep.progress import Progress, say
+from dqn_dynamic.sweep.resources import local_workers
 from dqn_dynamic.sweep.scheduler import Scheduler
-from dqn_dynamic.sweep.signals import Interrupted, Stop, catch_stop_signals
-from dqn_dynamic.sweep.store import SweepFolder, check_writable
-from dqn_dynamic.sweep.worker import compiled_marker
+from dqn_dynamic.sweep.strategies import strategy_for
+from dqn_dynamic.system.signals import Interrupted, Stop, catch_stop_signals
+from dqn_dynamic.tracking.handle import MirrorHandle, Task
+from dqn_dynamic.tracking.stores import Store
+from dqn_dynamic.training.worker import compiled_marker
 
 MOST_WORKERS = 100_000
 
@@ -27,91 +34,115 @@ class Options:
     out: Path
     workers: int | None = None
     address: str | None = None
-    tracking_uri: str | None = None
+    store: Store = field(default_factory=Store)
     in_process: bool = False
+    is_named: bool = False  # the user chose the folder, and so may share it between files
 
 
 @dataclass(frozen=True)
-class Outcome:
-    folder: SweepFolder
-    results: dict[str, Meta]
-    failures: dict[str, str]
+class Launched:
+    results: Results
     experiment_id: str | None  # None where the mirror is behind
 
 
-def check(options: Options) -> None:
-    """All that can be refused without starting or writing anything."""
+def check(plan: Plan, options: Options) -> None:
+    """All that can be refused without starting or writing anything, wherever it is to run."""
     if options.workers is not None and not 1 <= options.workers <= MOST_WORKERS:
         raise BadInput(f"--workers cannot be {options.workers}: it takes 1 to {MOST_WORKERS:,}.")
     if re.search(r"^/tmp/ray(/|$)|/session_(latest|\d{4}-\d\d-\d\d_)", str(options.out.resolve())):
         raise BadInput(f"--out {options.out} is inside Ray's temp folder, where results get lost.")
-    check_uri(options.tracking_uri)
+    if not options.is_named:
+        check_same_sweep(SweepFolder(options.out / plan.name), plan)
 
 
-def launch(
-    plan: Plan,
-    options: Options,
-    summarise: Callable[[SweepFolder], object],
-    while_ray_starts: Callable[[], object],
-) -> Outcome:
-    """Run what is not stored yet. `summarise` writes the report, which the mirror then attaches."""
-    check(options)
+def launch(plan: Plan, options: Options) -> Launched:
+    """Run what is not stored yet, then write the report."""
+    check(plan, options)
     check_writable(options.out)
+    workers = 0 if options.address else local_workers(plan, options.workers, options.in_process)
     folder = SweepFolder(options.out / plan.name)
     with catch_stop_signals() as stop, ExitStack() as held:
         with ExitStack() as computing:
-            pool = _join_cluster(plan, options, stop, computing)
+            pool: Pool | None = None
+            if options.address:  # before the first write, since a wrong address is bad input
+                pool = computing.enter_context(
+                    closing(RayPool(options.address, options.workers, say))
+                )
+                pool.wait_until_joined(stop)
             held.enter_context(folder.claim())
             say(plan.introduction())
-            folder.adopt(plan, say)
-            results = folder.finished(plan, say)
-            for name in folder.stored(folder.checkpoint) & results.keys():
-                folder.checkpoint(name).unlink()
-            if not pool and len(results) < len(plan.trials):
-                pool = _local_pool(options, stop, len(plan.trials) - len(results))
+            results = adopt(folder, plan, say)
+            _say_what_is_stored(results)
+            if not pool and results.missing():
+                pool = _local_pool(results, options, workers, stop)
                 computing.callback(pool.close)
-                if not all(compiled_marker(arm.config).exists() for arm in plan.arms):
-                    say("Compiling the game loop, once for this machine: about 20 s.")
-            mirror = MirrorHandle(folder, options.tracking_uri, say)
+            mirror = MirrorHandle(Task.FOLLOW, [folder], options.store, say)
             held.callback(mirror.close)
-            if isinstance(pool, RayPool):
-                while_ray_starts()
-            progress = computing.enter_context(closing(Progress(plan)))
-            scheduler = Scheduler(folder, plan, results, progress, mirror.changed)
-            scheduler.run(pool or InProcessPool(stop), stop)
+            _train(results, pool or InProcessPool(stop), stop, mirror)
+        mirror.wind_down()
         if not stop.requested():
-            mirror.summarise()
-            summarise(folder)
-            mirror.finish(stop)
+            write_report(results, say)
+        mirror.finish(stop)
     if stop.requested():
         raise Interrupted(
-            f"Stopped by {signal.Signals(stop.signal).name}, with {len(results)} of "
-            f"{len(plan.trials)} trials finished and the running ones saved. "
+            f"Stopped by {signal.Signals(stop.signal).name}, with {len(results.finished())} of "
+            f"{len(results.trials())} trials finished and the running ones saved. "
             "Run the same command again to go on.",
             stop.signal,
         )
-    return Outcome(folder, results, scheduler.failures, mirror.experiment_id)
+    return Launched(results, mirror.experiments.get(folder.name) if mirror.is_current else None)
 
 
-def _join_cluster(plan: Plan, options: Options, stop: Stop, stack: ExitStack) -> Pool | None:
-    """Comes before the first write, since a wrong address or a missing GPU is bad input."""
-    needs_gpu = any(arm.settings.get("device") == "cuda" for arm in plan.arms)
-    if not options.address:
-        if needs_gpu:
-            import torch
+def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> None:
+    """However this ends, no page is left that tells of other trials than the folder's."""
+    if results.missing():
+        write_brief_report(results, is_running=True)
+    if isinstance(pool, RayPool):
+        importlib.import_module("dqn_dynamic.report.figures")  # while Ray starts
+    progress = Progress(results)
 
-            if not torch.cuda.is_available():
-                raise BadInput("device=cuda, but torch finds no GPU on this machine.")
-        return None
-    pool = RayPool(options.address, options.workers)
-    stack.callback(pool.close)
-    pool.wait_until_joined(stop)
-    if needs_gpu and pool.gpus == 0:
-        raise BadInput(f"device=cuda, but the cluster at {options.address} has no GPU.")
-    return pool
+    def show(underway: dict[str, int]) -> None:
+        progress.show(underway)
+        mirror.listen(0)
+
+    try:
+        Scheduler(results, strategy_for(results), say, show).run(pool, stop)
+    finally:
+        progress.close()
+        if results.missing() or stop.requested():
+            results.folder.check_in_place()
+            write_brief_report(results, is_running=False)
 
 
-def _local_pool(options: Options, stop: Stop, trials: int) -> Pool:
+def _local_pool(results: Results, options: Options, workers: int, stop: Stop) -> Pool:
+    plan, missing = results.plan, results.missing()
+    if not all(compiled_marker(arm.config).exists() for arm in {trial.arm for trial in missing}):
+        say("Compiling the game loop, once for this machine: about 20 s.")
     if options.in_process:
         return InProcessPool(stop)
-    return RayPool(None, min(options.workers or usable_cpus(), trials))
+    return RayPool(None, workers if plan.max_seeds else min(workers, len(missing)), say)
+
+
+def _say_what_is_stored(results: Results) -> None:
+    trials, missing = results.trials(), results.missing()
+    if len(missing) < len(trials):
+        say(f"{len(trials) - len(missing):,} of {len(trials):,} trials are stored already.")
+    for fate, count in beginnings(results).items():
+        say(f"{counted(count, 'trial')} will {fate}.")
+
+
+def beginnings(results: Results) -> Counter[str]:
+    """What becomes of the missing trials for which something is stored."""
+    starts, fates = Starts(results.inventory), list[str]()
+    for trial in results.missing():
+        for start in starts.of(trial)[:1]:
+            if start.obstacle:
+                fates.append(f"start again, since {start.obstacle}")
+            elif start.episode == trial.arm.config.episodes:
+                fates.append("only play the final games")
+            else:
+                is_result = start.path.parent == results.folder.result("").parent
+                fates.append(
+                    f"go on from {f'episode {start.episode:,}' if is_result else 'a checkpoint'}"
+                )
+    return Counter(fates)

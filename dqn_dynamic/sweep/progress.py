@@ -5,9 +5,11 @@ import time
 
 from tqdm import tqdm
 
-from dqn_dynamic.config.plan import Plan
+from dqn_dynamic.report.words import interval
+from dqn_dynamic.store.results import Comparison, Results
 
 _LOG_LINE_SECONDS = 10
+_MOST_INTERVALS = 3
 
 
 def say(message: str) -> None:
@@ -17,39 +19,62 @@ def say(message: str) -> None:
 class Progress:
     """A bar on a terminal, and a line now and then elsewhere."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._trials = len(plan.trials)
-        self._episodes = sum(arm.config.episodes for arm in plan.arms) * len(plan.seeds)
+    def __init__(self, results: Results) -> None:
+        self._results, self._plan = results, results.plan
         self._bar: tqdm | None = None
         self._first: tuple[int, float] | None = None  # episodes when they began to come, and when
-        self._stored: int | None = None
+        self._at_start: int | None = None
         self._logged_at = time.monotonic()
+        self._open = {self._name(each) for each in self._open_comparisons()}
 
-    def update(self, episodes: int, finished: int) -> None:
-        """Totals over the plan, with what earlier launches stored."""
-        now = time.monotonic()
-        if self._stored is None:
-            self._stored = episodes
-            if finished:
-                say(f"{finished:,} of {self._trials:,} trials are stored already.")
-            if finished < self._trials and sys.stderr.isatty():
-                self._bar = tqdm(
-                    total=self._episodes, bar_format="{percentage:3.0f}%|{bar}| {desc}", leave=False
-                )
-        if not self._first and episodes > self._stored:
+    def show(self, underway: dict[str, int]) -> None:
+        now, trials, missing = time.monotonic(), self._results.trials(), self._results.missing()
+        total = sum(trial.arm.config.episodes for trial in trials)
+        episodes = total - sum(t.arm.config.episodes - underway.get(t.name, 0) for t in missing)
+        if self._at_start is None:
+            self._at_start = episodes
+            if missing and sys.stderr.isatty():
+                self._bar = tqdm(bar_format="{percentage:3.0f}%|{bar:12}| {desc}", leave=False)
+        if not self._first and episodes > self._at_start:
             self._first = episodes, now  # start-up and old checkpoints say nothing about the pace
-        text = f"{finished:,}/{self._trials:,} trials"
-        if self._first and episodes > self._first[0] and now > self._first[1] + 1:
+        text = f"{len(trials) - len(missing):,}/{len(trials):,} trials"
+        if self._plan.max_seeds and len(trials) > len(self._plan.trials):
+            text = f"{len(trials) - len(missing):,} trials; {self._intervals()}"
+            total = len(self._results.comparisons())  # the bar now counts decisions
+            episodes = total - len(self._open)
+        elif self._first and episodes > self._first[0] and now > self._first[1] + 1:
             pace = (episodes - self._first[0]) / (now - self._first[1])
-            text += f", ETA {tqdm.format_interval((self._episodes - episodes) / pace)}"
+            text += f", ETA {tqdm.format_interval((total - episodes) / pace)}"
         if self._bar is not None:
-            self._bar.n = episodes
+            self._bar.total, self._bar.n = total, episodes
             self._bar.set_description_str(text)
         elif now > self._logged_at + _LOG_LINE_SECONDS:
             self._logged_at = now
-            say(f"{episodes / self._episodes:4.0%}  {text}")
+            say(f"{episodes / total:4.0%}  {text}")
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+    def _intervals(self) -> str:
+        """Of what is still open. What has closed since the last time is said on a line."""
+        for each in self._results.comparisons():
+            if not each.estimate.is_open and self._name(each) in self._open:
+                self._open.remove(self._name(each))
+                verdict = f"{each.estimate.verdict} at {each.estimate.seeds} seeds"
+                say(f"{self._name(each)}: {verdict}, {interval(each.estimate, each.measure)}")
+        still_open = self._open_comparisons()
+        shown = [
+            f"{self._plan.label(each.arm)} {interval(each.estimate, each.measure, unit=False)}"
+            for each in still_open[:_MOST_INTERVALS]
+        ]
+        more = [f"{len(still_open) - len(shown)} more"] * (len(still_open) > len(shown))
+        return f"open: {', '.join(shown + more)}" if shown else "none open"
+
+    def _open_comparisons(self) -> list[Comparison]:
+        return [each for each in self._results.comparisons() if each.estimate.is_open]
+
+    def _name(self, each: Comparison) -> str:
+        arm, reference = self._plan.label(each.arm), self._plan.label(each.reference)
+        return f"{arm} against {reference}, {each.measure.title}"

@@ -1,153 +1,133 @@
-"""Feeds trials to a pool slice by slice, and stores what comes back."""
+"""Feeds a strategy's trials to a pool slice by slice, and stores what comes back."""
 
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from dqn_dynamic import archive
-from dqn_dynamic.archive import Meta
-from dqn_dynamic.config.plan import Plan, Trial
-from dqn_dynamic.sweep import table
-from dqn_dynamic.sweep.companion import Message
-from dqn_dynamic.sweep.pools import Pool
-from dqn_dynamic.sweep.progress import Progress, say
-from dqn_dynamic.sweep.signals import Stop
-from dqn_dynamic.sweep.store import SweepFolder
-from dqn_dynamic.sweep.worker import FINISHED, PAUSED
+from dqn_dynamic.store.checkpoints import Starts, Work
+from dqn_dynamic.store.folder import Say
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.store.table import write_tables
+from dqn_dynamic.sweep.pool import Pool
+from dqn_dynamic.sweep.strategies import Strategy
+from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.system.sources import fingerprint
+from dqn_dynamic.training.worker import Job, Slice, State
 
 CHECKPOINT_SECONDS = 30.0
 MOST_RETRIES = 3  # in a row, with no progress between them
 _SHORTEST_SLICE = 2.0
+_GPU_SLICE = 60.0  # each starts a process, and CUDA in it
 _SNAPSHOT_BYTES_PER_SECOND = 20e6  # slices lengthen to keep the driver's traffic below this
 _TYPICAL_SNAPSHOT_BYTES = 1e6
 
 
 @dataclass
 class _Underway:
-    trial: Trial
-    snapshot: bytes = b""
-    episode: int = 0
-    saved_episode: int = 0
+    work: Work
     losses: int = 0
     began: float = field(default_factory=time.monotonic)
     saved_at: float = field(default_factory=time.monotonic)
 
 
 class Scheduler:
+    """`show` is given the episode of each trial under way, about once a second."""
+
     def __init__(
         self,
-        folder: SweepFolder,
-        plan: Plan,
-        results: dict[str, Meta],
-        progress: Progress,
-        changed: Callable[[str], None],
+        results: Results,
+        strategy: Strategy,
+        say: Say,
+        show: Callable[[dict[str, int]], None],
     ) -> None:
-        self._folder, self._plan, self._progress, self._changed = folder, plan, progress, changed
-        self.results = results
-        self.failures: dict[str, str] = {}
-        self._fresh = deque(trial for trial in plan.trials if trial.name not in results)
+        self._results, self._strategy, self._say, self._show = results, strategy, say, show
+        self._starts = Starts(results.inventory)
         self._waiting: deque[_Underway] = deque()
         self._running: dict[str, _Underway] = {}
-        self._settled_episodes = sum(meta["episode"] for meta in results.values())
-        self._refusals: set[str] = set()
 
     def run(self, pool: Pool, stop: Stop) -> None:
         publish_at = 0.0
         try:
-            while (self._fresh or self._waiting or self._running) and not stop.requested():
-                self._fill(pool)
-                if time.monotonic() > publish_at:
-                    began = time.monotonic()
+            while not stop.requested() and self._fill(pool):
+                if (began := time.monotonic()) > publish_at:
+                    missing = self._results.missing()
+                    trials = max(len(missing), len(self._running))
+                    pool.expect(trials, sum(trial.arm.config.gpus() for trial in missing))
                     self._publish()
                     publish_at = began + max(1.0, 50 * (time.monotonic() - began))
-                self._report_progress()
-                answers = [(self._running.pop(m.fields["trial"]), m) for m in pool.poll(0.1)]
-                for underway, message in answers:
-                    self._take(underway, message, stop)
+                answers = [(self._running.pop(name), done) for name, done in pool.poll(0.1)]
+                for underway, done in answers:
+                    self._take(underway, done, stop)
         finally:
-            for underway in (*self._running.values(), *self._waiting):
-                self._save(underway)
+            unfinished = [*self._running.values(), *self._waiting]
             self._running.clear()
+            self._waiting.clear()
+            for work in (each.work for each in unfinished):
+                if self._strategy.wants(work.trial):
+                    work.save()
             self._publish()
-        self._report_progress()
 
-    def _fill(self, pool: Pool) -> None:
-        while len(self._running) < pool.capacity and (self._waiting or self._fresh):
-            underway = (
-                self._waiting.popleft() if self._waiting else self._open(self._fresh.popleft())
-            )
-            traffic = pool.capacity * (len(underway.snapshot) or _TYPICAL_SNAPSHOT_BYTES)
-            seconds = min(
-                max(_SHORTEST_SLICE, traffic / _SNAPSHOT_BYTES_PER_SECOND), CHECKPOINT_SECONDS
-            )
-            self._running[underway.trial.name] = underway
-            pool.submit(underway.trial, underway.snapshot, seconds)
+    def _fill(self, pool: Pool) -> bool:
+        """Returns whether anything that is wanted is left."""
+        wants = self._strategy.wants
+        while self._waiting or self._ask():
+            if not wants((work := self._waiting[0].work).trial):
+                self._waiting.popleft()
+            elif pool.has_room(gpus := work.trial.arm.config.gpus()):
+                self._running[work.trial.name] = self._waiting.popleft()
+                pool.submit(work.trial.name, _job(work, pool.capacity), gpus)
+            else:
+                return True
+        return any(wants(each.work.trial) for each in self._running.values())
 
-    def _open(self, trial: Trial) -> _Underway:
-        snapshot = self._folder.resumable(trial, say) or b""
-        episode = archive.read_meta(snapshot)["episode"] if snapshot else 0
-        return _Underway(trial, snapshot, episode, saved_episode=episode)
+    def _ask(self) -> bool:
+        if trial := self._strategy.ask():
+            self._waiting.append(_Underway(Work(trial, self._results.inventory, self._starts)))
+        return trial is not None
 
-    def _take(self, underway: _Underway, message: Message, stop: Stop) -> None:
-        name, reason = underway.trial.name, message.fields.get("reason")
-        if message.kind == FINISHED:
-            archive.write(self._folder.result(name), message.payload)
-            self._folder.checkpoint(name).unlink(missing_ok=True)
-            self.results[name] = archive.read_meta(message.payload)
-            del self.results[name]["config"]
-            self._settled_episodes += underway.trial.arm.config.episodes
-            self._changed(name)
-        elif message.kind == "failed":
-            self._fail(underway, str(reason), message.fields["trace"])
-        elif message.kind == "lost" and underway.losses == MOST_RETRIES:
-            self._fail(underway, f"its worker was lost {MOST_RETRIES + 1} times ({reason})", "")
+    def _take(self, underway: _Underway, done: Slice, stop: Stop) -> None:
+        work, state, reason = underway.work, done.state, done.reason
+        label = self._results.plan.describe(work.trial)
+        if state is State.LOST and underway.losses == MOST_RETRIES:
+            state, reason = State.FAILED, f"its worker was lost {MOST_RETRIES + 1} times ({reason})"
+        work.advance(done.snapshot, done.curves)
+        if state is State.FINISHED:
+            result = work.finish()
+            self._starts.add(work.trial, result)
+            self._strategy.tell(work.trial, result)
+        elif state in (State.FAILED, State.DIVERGED):
+            self._strategy.tell(work.trial, work.fail(reason, done.trace, state is State.DIVERGED))
+            self._say(f"{label} failed: {reason}")
         else:
-            self._waiting.append(underway)
-            if message.kind == PAUSED:
-                self._keep(underway, message.payload)
-            elif message.kind == "lost" and not stop.requested():
+            self._waiting.appendleft(underway)  # ahead of a trial that has not begun
+            if state is State.PAUSED:
+                underway.losses = 0
+                self._save_if_due(underway)
+            elif state is State.LOST and not stop.requested():
                 underway.losses += 1
-                say(
-                    f"{self._describe(underway)} lost its worker ({reason}); "
-                    f"going on from episode {underway.episode}."
+                self._say(
+                    f"{label} lost its worker ({reason}); going on from episode {work.episode}."
                 )
-            elif message.kind == "refused" and message.fields["node"] not in self._refusals:
-                self._refusals.add(message.fields["node"])
-                say(f"Refusing the workers on {message.fields['host']}: it {reason}.")
 
-    def _keep(self, underway: _Underway, snapshot: bytes) -> None:
-        underway.snapshot, underway.losses = snapshot, 0
-        underway.episode = archive.read_meta(snapshot)["episode"] if snapshot else 0
+    def _save_if_due(self, underway: _Underway) -> None:
         # A young trial is saved more often, because its curves reach MLflow through the file.
         age_when_saved = underway.saved_at - underway.began
         if time.monotonic() - underway.saved_at >= min(age_when_saved, CHECKPOINT_SECONDS):
-            self._save(underway)
-
-    def _save(self, underway: _Underway) -> None:
-        if underway.episode > underway.saved_episode:
-            archive.write(self._folder.checkpoint(underway.trial.name), underway.snapshot)
-            underway.saved_episode, underway.saved_at = underway.episode, time.monotonic()
-            self._changed(underway.trial.name)
-
-    def _fail(self, underway: _Underway, reason: str, trace: str) -> None:
-        trial = underway.trial
-        self._save(underway)
-        record = {"config": trial.config.model_dump(), "reason": reason, "trace": trace}
-        archive.write(self._folder.failure(trial.name), archive.versioned_json(record))
-        self.failures[trial.name] = reason
-        self._settled_episodes += trial.arm.config.episodes
-        say(f"{self._describe(underway)} failed: {reason}")
-        self._changed(trial.name)
-
-    def _describe(self, underway: _Underway) -> str:
-        return f"{self._plan.label(underway.trial.arm)}, seed {underway.trial.seed}"
-
-    def _report_progress(self) -> None:
-        underway = sum(each.episode for each in (*self._running.values(), *self._waiting))
-        self._progress.update(self._settled_episodes + underway, len(self.results))
+            underway.work.save()
+            underway.saved_at = time.monotonic()
 
     def _publish(self) -> None:
-        self._folder.announce({name: each.episode for name, each in self._running.items()})
-        rows = table.rows(self._plan, self.results)
-        archive.write(self._folder.table, table.to_csv(table.columns(self._plan), rows))
+        folder = self._results.folder
+        folder.check_in_place()
+        episodes = {name: each.work.episode for name, each in self._running.items()}
+        folder.announce(episodes)
+        write_tables(self._results)
+        self._show(episodes)
+
+
+def _job(work: Work, capacity: int) -> Job:
+    trial, traffic = work.trial, capacity * (len(work.snapshot) or _TYPICAL_SNAPSHOT_BYTES)
+    seconds = min(max(_SHORTEST_SLICE, traffic / _SNAPSHOT_BYTES_PER_SECOND), CHECKPOINT_SECONDS)
+    seconds = _GPU_SLICE if trial.arm.config.gpus() else seconds
+    return Job(trial.config.model_dump(), trial.arm.code, fingerprint(), seconds, work.snapshot)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from dqn_dynamic import archive
-from dqn_dynamic.sweep.store import SweepFolder
+from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.results import Results
 
 
 @dataclass(frozen=True)
@@ -16,20 +16,14 @@ class Status:
 
 
 def status_of(folder: SweepFolder) -> Status:
-    plan = folder.plan()
+    results = Results.read(folder)
+    plan, missing = results.plan, results.missing()
     activity = folder.activity() if folder.is_running() else {"holder": None, "running": {}}
-    finished, failures = folder.stored(folder.result), folder.stored(folder.failure)
-    done, running, failed = 0, {}, {}
-    for trial in plan.trials:
-        if trial.name in finished:
-            done += 1
-            continue
-        label = f"{plan.label(trial.arm)}, seed {trial.seed}"
-        if trial.name in failures:
-            failed[label] = archive.read_json(folder.failure(trial.name))["reason"]
-        elif trial.name in activity["running"]:
-            running[label] = (
-                f"episode {activity['running'][trial.name]:,} of {trial.arm.config.episodes:,}"
-            )
-    pending = len(plan.trials) - done - len(running) - len(failed)
-    return Status(activity["holder"], done, pending, running, failed)
+    running = {
+        plan.describe(trial): f"episode {episode:,} of {trial.arm.config.episodes:,}"
+        for trial in missing
+        if (episode := activity["running"].get(trial.name)) is not None
+    }
+    failed = {plan.describe(trial): each.reason for trial, each in results.failed().items()}
+    pending = len(missing) - len(running)
+    return Status(activity["holder"], len(results.finished()), pending, running, failed)

@@ -1,7 +1,6 @@
 """A trained model: playing it, scoring it, and handing it to torch."""
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -10,13 +9,12 @@ import numpy as np
 from dqn_dynamic import archive
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.games import GAMES
 from dqn_dynamic.games.base import Position
 from dqn_dynamic.games.opponents import Player
-from dqn_dynamic.learners import new_learner
 from dqn_dynamic.learners.base import Arrays
+from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.matches import play_series
 from dqn_dynamic.training.policy import greedy
 from dqn_dynamic.training.runner import chunks, run
@@ -28,8 +26,8 @@ if TYPE_CHECKING:
 class Model:
     def __init__(self, config: Config, arrays: Arrays) -> None:
         self.config, self.arrays = config, arrays
-        self.game = GAMES[config.game]()
-        learner = new_learner(config, self.game.symmetries())
+        self.game = config.new_game()
+        learner = config.new_learner(self.game)
         learner.load(arrays)
         self.player = greedy(learner, config)
 
@@ -38,37 +36,31 @@ class Model:
         config, arrays = archive.read_meta(path).get("config"), archive.read_arrays(path, "model/")
         if not config or not arrays:
             raise BadInput(f"{path} holds no model. Finished trials are in a sweep's trials/.")
-        return cls(Config(**config | {"device": "cpu"}), arrays)
+        return cls(parse_config(config | {"device": "cpu"}), arrays)
 
     def move_values(self, position: Position) -> dict[int, float]:
         """The Q-value of each legal move, by square."""
         self.player.choose(self.game, position, stream(0, Purpose.FINAL_GAMES))
         return {move: float(self.player.values[move]) for move in squares(position.legal)}
 
-    def series(
-        self,
-        opponent: Player,
-        games: int,
-        noise: float,
-        rng: np.ndarray,
-        between_chunks: Callable[[], None] = lambda: None,
-    ) -> np.ndarray:
+    def series(self, opponent: Player, games: int, noise: float, rng: np.ndarray) -> np.ndarray:
         """+1, 0 or -1 for each game, with colours alternating."""
         results = np.zeros(games, np.int8)
         for start, stop in chunks(0, games):
             run(play_series, self.game, self.player, opponent, noise, rng, results[start:stop])
-            between_chunks()
         return results
 
     def sha256(self) -> str:
-        digest = hashlib.sha256()
-        for name in sorted(self.arrays):
-            # Adding zero turns -0.0, which an empty slot may hold, into 0.0.
-            digest.update(name.encode() + (self.arrays[name] + 0).tobytes())
-        return digest.hexdigest()
+        return sha256(self.arrays)
 
     def to_torch(self) -> "nn.Module":
         """A module from planes [batch, 4, 8, 8] to the network's outputs."""
-        from dqn_dynamic.learners.pytorch.export import as_module
+        return self.config.to_torch(self.arrays)
 
-        return as_module(self.config, self.arrays)
+
+def sha256(arrays: Arrays) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        # Adding zero turns -0.0, which an empty slot may hold, into 0.0.
+        digest.update(name.encode() + (arrays[name] + 0).tobytes())
+    return digest.hexdigest()

@@ -6,7 +6,7 @@ import numpy as np
 
 from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import either, either_method, kernel
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 from dqn_dynamic.games.base import Game, Position
 from dqn_dynamic.learners.base import Learner, output_count
 

@@ -1,12 +1,15 @@
 """Calls the game loop: compiled or not, and in chunks short enough to notice a signal."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from dqn_dynamic.compiled.jit import kernel
 from dqn_dynamic.training.matches import play_series
-from dqn_dynamic.training.policy import Greedy
 from dqn_dynamic.training.selfplay import train_episodes
 
 _CHUNK_SECONDS = 0.05
@@ -14,8 +17,34 @@ _COMPILED: dict[Callable[..., None], Any] = {f: kernel(f) for f in (train_episod
 
 
 def run(loop: Callable[..., None], *args: Any) -> None:
-    is_compiled = all(isinstance(arg.learner, tuple) for arg in args if isinstance(arg, Greedy))
-    (_COMPILED[loop] if is_compiled else loop)(*args)
+    if _is_compilable(args):
+        _COMPILED[loop](*args)
+    else:
+        with _repeatable_torch():
+            loop(*args)
+
+
+def _is_compilable(value: Any) -> bool:
+    """Any player or learner that is not made of tuples and arrays is plain Python."""
+    if isinstance(value, tuple):
+        return all(map(_is_compilable, value))
+    return isinstance(value, np.ndarray | np.generic | int | float)
+
+
+@contextmanager
+def _repeatable_torch() -> Iterator[None]:
+    """One thread and fixed kernels, so that a seed fixes every bit. The caller's choice returns."""
+    if not (torch := sys.modules.get("torch")):
+        yield
+        return
+    threads, was_fixed = torch.get_num_threads(), torch.backends.cudnn.deterministic
+    torch.set_num_threads(1)
+    torch.backends.cudnn.deterministic = True
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.backends.cudnn.deterministic = was_fixed
 
 
 def chunks(start: int, stop: int) -> Iterator[tuple[int, int]]:

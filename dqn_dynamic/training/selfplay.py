@@ -6,7 +6,7 @@ import numpy as np
 
 from dqn_dynamic.compiled.jit import either
 from dqn_dynamic.compiled.random import pick, uniform
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 from dqn_dynamic.games.base import BLACK, Game, Position
 from dqn_dynamic.games.opponents import Opponent
 from dqn_dynamic.training.matches import play_match
@@ -15,7 +15,7 @@ from dqn_dynamic.training.policy import POSITION_VALUE, Greedy, extreme, perspec
 _MOST_MOVES = 64  # every move fills a square
 
 
-class Rules(NamedTuple):
+class Hyperparameters(NamedTuple):
     learning_rate: float
     rate_drop: float  # for each episode
     gamma: float
@@ -34,6 +34,8 @@ class Trajectory(NamedTuple):
 
 
 class Curves(NamedTuple):
+    """A row for each episode of one call."""
+
     won: np.ndarray  # uint8[episodes], the evaluation game
     td_error: np.ndarray  # float32[episodes], the mean size
     census: np.ndarray  # int32[episodes, 3 + SOINNs]
@@ -44,11 +46,11 @@ class Streams(NamedTuple):
     evaluation: np.ndarray
 
 
-def rules_for(config: Config) -> Rules:
+def hyperparameters(config: Config) -> Hyperparameters:
     q = config.q
     drop = q.learning_rate * (1 - q.final_rate_share) / config.episodes
     trace = config.effective().get("q.trace", 0.0)
-    return Rules(q.learning_rate, drop, q.gamma, q.epsilon, q.contrary_opening, trace)
+    return Hyperparameters(q.learning_rate, drop, q.gamma, q.epsilon, q.contrary_opening, trace)
 
 
 def empty_trajectory() -> Trajectory:
@@ -58,7 +60,7 @@ def empty_trajectory() -> Trajectory:
 
 @either
 def _learn_from_returns(
-    game: Game, policy: Greedy, rules: Rules, path: Trajectory, length: int, end: Position
+    game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, length: int, end: Position
 ) -> float:
     """Walk back through a finished game with Peng's λ-return, which random moves do not cut."""
     learner, errors = policy.learner, 0.0
@@ -66,7 +68,7 @@ def _learn_from_returns(
     for step in range(length - 1, -1, -1):
         own, other, legal, player = path.positions[step]
         position = Position(own, other, legal, player)
-        move_return = perspective(position, after) * (rules.gamma if after.legal else 1.0) * value
+        move_return = perspective(position, after) * (hyper.gamma if after.legal else 1.0) * value
         trace = path.traces[step]
         value = trace * move_return + (1 - trace) * path.best_values[step]
         output = POSITION_VALUE if policy.afterstates else int(path.moves[step])
@@ -80,23 +82,23 @@ def _learn_from_returns(
 
 @either
 def _self_play(
-    game: Game, policy: Greedy, rules: Rules, path: Trajectory, rng: np.ndarray
+    game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, rng: np.ndarray
 ) -> tuple[int, float]:
     """Play and learn one game. Returns its winner (black after a draw) and its mean TD error."""
-    learner, online = policy.learner, rules.trace == 0 and not policy.afterstates
+    learner, online = policy.learner, hyper.trace == 0 and not policy.afterstates
     position = previous = game.start()
     length, move, errors = 0, 0, 0.0
-    opening = int(uniform(rng) * (rules.contrary_opening + 1)) if rules.contrary_opening else 0
+    opening = int(uniform(rng) * (hyper.contrary_opening + 1)) if hyper.contrary_opening else 0
     while position.legal:
         best_move = policy.choose(game, position, rng)
         best_value = float(policy.values[best_move])
         if online:
             if length:
-                discount = perspective(previous, position) * rules.gamma
+                discount = perspective(previous, position) * hyper.gamma
                 errors += abs(learner.learn(move, 0.0, discount, best_value))
             learner.keep()
-        move, trace = best_move, rules.trace
-        if uniform(rng) < rules.epsilon:
+        move, trace = best_move, hyper.trace
+        if uniform(rng) < hyper.epsilon:
             move = pick(rng, position.legal)
         elif length < opening and position.player == opening % 2:
             # What follows a move that is bad on purpose says nothing about the position before.
@@ -111,7 +113,7 @@ def _self_play(
         reward = perspective(previous, position) * policy.final_reward(game, position)
         errors += abs(learner.learn(move, reward, 0.0, 0.0))
     else:
-        errors = _learn_from_returns(game, policy, rules, path, length, position)
+        errors = _learn_from_returns(game, policy, hyper, path, length, position)
     winner = BLACK if outcome == 0 else position.player if outcome > 0 else 1 - position.player
     return winner, errors / length
 
@@ -119,7 +121,7 @@ def _self_play(
 def train_episodes(
     game: Game,
     policy: Greedy,
-    rules: Rules,
+    hyper: Hyperparameters,
     path: Trajectory,
     streams: Streams,
     curves: Curves,
@@ -128,11 +130,10 @@ def train_episodes(
 ) -> None:
     """After each self-play game, the side that won plays one game against a random mover."""
     for episode in range(start, stop):
-        policy.learner.begin_episode(episode, rules.learning_rate - episode * rules.rate_drop)
-        winner, curves.td_error[episode] = _self_play(
-            game, policy, rules, path, streams.exploration
-        )
+        policy.learner.begin_episode(episode, hyper.learning_rate - episode * hyper.rate_drop)
+        row = episode - start
+        winner, curves.td_error[row] = _self_play(game, policy, hyper, path, streams.exploration)
         result = play_match(game, policy, Opponent(False), winner, 0.0, streams.evaluation)
-        curves.won[episode] = result > 0
+        curves.won[row] = result > 0
         for column, count in enumerate(policy.learner.census):
-            curves.census[episode, column] = count
+            curves.census[row, column] = count

@@ -9,8 +9,8 @@ import pytest
 import dqn_dynamic
 from dqn_dynamic.config.files import shipped
 from dqn_dynamic.config.planner import plan_sweep
-from dqn_dynamic.config.schema import SETTINGS
-from dqn_dynamic.sweep.worker import FINISHED, advance
+from dqn_dynamic.component import SETTINGS
+from dqn_dynamic.training.worker import FINISHED, advance
 from tests.commands import QUICK, ROOT, Launch, hashes, runs, table
 
 

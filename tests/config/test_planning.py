@@ -2,7 +2,7 @@ import pytest
 
 from dqn_dynamic.config.files import shipped
 from dqn_dynamic.config.planner import plan_sweep
-from dqn_dynamic.config.schema import LEARNER_SETTINGS
+from dqn_dynamic.component import LEARNER_SETTINGS
 from dqn_dynamic.errors import BadInput
 
 CLEAN = (

@@ -6,7 +6,7 @@ import pytest
 
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.config.inputs import PLANES
+from dqn_dynamic.learners.inputs import PLANES
 from dqn_dynamic.games import GAMES
 from dqn_dynamic.games.base import BLACK
 from dqn_dynamic.games.opponents import HEURISTIC, RANDOM

@@ -6,7 +6,7 @@ import pytest
 from dqn_dynamic.compiled.vectors import floats
 from dqn_dynamic.learners.base import ACCEPTED, DELETIONS, NOMINATED
 from dqn_dynamic.learners.deletion import deletion_rules
-from dqn_dynamic.learners.features.penalties import Penalties
+from dqn_dynamic.learners.dynamic.penalties import Penalties
 from dqn_dynamic.learners.soinn.graph import INPUTS_SEEN, empty_soinns
 from tests.commands import config
 

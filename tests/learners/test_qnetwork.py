@@ -5,7 +5,7 @@ import torch
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.games.transcript import planes_of
 from dqn_dynamic.training.model import Model
-from dqn_dynamic.training.trial import Training
+from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
 from tests.positions import random_game
 
@@ -13,7 +13,7 @@ LAYERS = ("layers.0.weight", "layers.0.bias", "layers.1.weight", "layers.1.bias"
 
 
 def trained(*overrides):
-    training = Training(config(*overrides))
+    training = Trainer(config(*overrides))
     training.train()
     return training
 

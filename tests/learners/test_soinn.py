@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dqn_dynamic.compiled.vectors import floats
-from dqn_dynamic.learners.features.similarity import similarities
+from dqn_dynamic.learners.dynamic.similarity import similarities
 from tests.commands import config
 from tests.invariants import check_soinn, edges_of
 from tests.references.soinn import NaiveSoinn
@@ -31,7 +31,7 @@ def feed(features, x):
     features.encode(planes)
     seen = features.seen.values.copy()
     if features.adapt(planes):
-        features.settle(floats(len(seen), 64), floats(64), 0.01)
+        features.restructure(floats(len(seen), 64), floats(64), 0.01)
     return seen
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dqn_dynamic.report.statistics import (
+from dqn_dynamic.analysis.intervals import (
     ALPHA,
     holm,
     mean_and_margin,

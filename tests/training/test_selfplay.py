@@ -12,7 +12,7 @@ from dqn_dynamic.training.selfplay import (
     Curves,
     Streams,
     empty_trajectory,
-    rules_for,
+    hyperparameters,
     train_episodes,
 )
 from tests.commands import config
@@ -45,7 +45,7 @@ def one_episode(seed, *overrides, values=VALUE):
     streams = Streams(stream(seed, Purpose.EXPLORATION), stream(seed, Purpose.EVALUATION))
     curves = Curves(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 3), np.int32))
     train_episodes(
-        GAME, greedy(learner, settings), rules_for(settings), path, streams, curves, 0, 1
+        GAME, greedy(learner, settings), hyperparameters(settings), path, streams, curves, 0, 1
     )
     moves = []
     for step in range(len(learner.lessons)):

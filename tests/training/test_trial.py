@@ -3,12 +3,12 @@ import pytest
 
 from dqn_dynamic import archive
 from dqn_dynamic.errors import Diverged
-from dqn_dynamic.training.trial import Training
+from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
 
 
 def finished(*overrides):
-    training = Training(config("evaluation.final_games=10", *overrides))
+    training = Trainer(config("evaluation.final_games=10", *overrides))
     training.train()
     return training.result()
 
@@ -30,7 +30,7 @@ def summary(result):
 def test_a_trial_resumed_at_every_chance_ends_with_the_same_bits(overrides):
     settings, snapshot = config("evaluation.final_games=10", *overrides), None
     for _ in range(settings.episodes // 2):
-        training = Training(settings)
+        training = Trainer(settings)
         if snapshot:
             training.resume(snapshot)
         training.train(lambda: True)
@@ -82,6 +82,6 @@ def test_divergence_is_an_error():
     ],
 )
 def test_it_learns(overrides, floor):
-    training = Training(config(*overrides))
+    training = Trainer(config(*overrides))
     training.train()
     assert summary(training.result())["final_win_rate"] > floor

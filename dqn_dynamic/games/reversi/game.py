@@ -7,6 +7,7 @@ import numpy as np
 from dqn_dynamic.compiled.bits import count, first, rest
 from dqn_dynamic.compiled.jit import method
 from dqn_dynamic.games.base import BLACK, Position, square_name
+from dqn_dynamic.games.reversi import ReversiConfig
 from dqn_dynamic.games.reversi.edges import edge_table
 from dqn_dynamic.games.reversi.rules import legal_moves, place
 from dqn_dynamic.games.reversi.stability import stable_discs, stable_gain
@@ -65,7 +66,7 @@ class Reversi(NamedTuple):
         return float(gain)
 
     def grid(self) -> list[list[int]]:
-        return np.arange(64).reshape(8, 8).tolist()
+        return ReversiConfig.grid
 
     def symmetries(self) -> np.ndarray:
         board = np.array(self.grid())

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from dqn_dynamic.config.schema import Config
 from dqn_dynamic.learners.base import Arrays, prefixed, section
+from dqn_dynamic.learners.pytorch.settings import TorchConfig
 
 
 def to_arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
@@ -20,12 +20,9 @@ def to_tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
 
 
 class TorchLearner:
-    def __init__(self, config: Config, network: nn.Module) -> None:
-        # One thread and fixed kernels, so that a seed fixes every bit.
-        torch.set_num_threads(1)
-        if config.device == "cuda":
+    def __init__(self, config: TorchConfig, network: nn.Module) -> None:
+        if config.device == "cuda":  # cuBLAS repeats its sums only with this
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            torch.backends.cudnn.deterministic = True
         self.config = config
         self.device = torch.device(config.device)
         self.network = network.to(self.device)

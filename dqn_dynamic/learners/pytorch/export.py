@@ -3,11 +3,9 @@
 import torch
 from torch import nn
 
-from dqn_dynamic.config.inputs import partition
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 from dqn_dynamic.learners.base import Arrays
-from dqn_dynamic.learners.pytorch.base import to_tensors
-from dqn_dynamic.learners.pytorch.modules import ConvolutionalNetwork, head_with, layer_sizes
+from dqn_dynamic.learners.pytorch.modules import head_with, layer_sizes
 
 _NO_INPUT = -1
 
@@ -56,19 +54,22 @@ class FirstPlanes(nn.Module):
         return planes[:, : self.count].flatten(1)
 
 
-def as_module(config: Config, model: Arrays) -> nn.Module:
-    if config.learner == "cnn":
-        network = ConvolutionalNetwork(config)
-        network.load_state_dict(to_tensors(model))
-        return network.eval()
-    features: list[nn.Module]
-    if config.learner == "raw":
-        features = [FirstPlanes(config.raw.planes)]
-    elif config.learner == "patches":
-        features = [SoinnDistances(model, torch.tensor(model["inputs"]), torch.float64), Winners()]
-    else:
-        parts = [torch.tensor(part) for part in partition(config.soinn.inputs, config.game)]
-        inputs = nn.utils.rnn.pad_sequence(parts, batch_first=True, padding_value=_NO_INPUT)
-        features = [SoinnDistances(model, inputs[:, None], torch.float32), Similarities()]
+def over_planes(config: Config, model: Arrays, planes: int) -> nn.Module:
+    return _with_head(config, model, FirstPlanes(planes))
+
+
+def over_winners(config: Config, model: Arrays) -> nn.Module:
+    distances = SoinnDistances(model, torch.tensor(model["inputs"]), torch.float64)
+    return _with_head(config, model, distances, Winners())
+
+
+def over_similarities(config: Config, model: Arrays) -> nn.Module:
+    parts = [torch.tensor(part) for part in config.prototype_inputs()]
+    inputs = nn.utils.rnn.pad_sequence(parts, batch_first=True, padding_value=_NO_INPUT)
+    distances = SoinnDistances(model, inputs[:, None], torch.float32)
+    return _with_head(config, model, distances, Similarities())
+
+
+def _with_head(config: Config, model: Arrays, *features: nn.Module) -> nn.Module:
     sizes = layer_sizes(config, model["layers.0.weight"].shape[1])
     return nn.Sequential(*features, head_with(model, sizes, config.network.leak)).eval()

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.functional import leaky_relu
 
-from dqn_dynamic.config.schema import Config
+from dqn_dynamic.component import Config
 from dqn_dynamic.learners.base import Arrays, output_count
 from dqn_dynamic.learners.pytorch.base import to_tensors
 
@@ -26,26 +26,13 @@ class Head(nn.Module):
         return last(x)
 
 
-class ConvolutionalNetwork(Head):
-    def __init__(self, config: Config) -> None:
-        channels = [4, *[config.cnn.channels] * config.cnn.convolutions]
-        super().__init__(layer_sizes(config, 64 * config.cnn.channels), config.network.leak)
-        self.convolutions = nn.ModuleList(
-            nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(channels)
-        )
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        for convolution in self.convolutions:
-            x = leaky_relu(convolution(x), self.leak)
-        return super().forward(x.flatten(1))
-
-
 def layer_sizes(config: Config, inputs: int) -> list[int]:
     depth = config.effective().get("torch.layers", 1)
     return [inputs, *[config.network.hidden] * depth, output_count(config)]
 
 
 def head_with(layers: Arrays, sizes: list[int], leak: float) -> Head:
-    head = Head(sizes, leak)
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers stay the caller's
+        head = Head(sizes, leak)
     head.load_state_dict(to_tensors({name: layers[name] for name in head.state_dict()}))
     return head

@@ -30,7 +30,8 @@ class Edges(NamedTuple):
             link = self.following[link]
         if link == END:
             link = self.unused[0]
-            self.unused[0] = self.following[link]
+            is_untouched = self.target[link] == self.target[link + 1]  # so are all after it
+            self.unused[0] = link + 2 if is_untouched else self.following[link]
             for half, start, end in ((link + 0, node, neighbour), (link + 1, neighbour, node)):
                 self.target[half], self.following[half] = end, self.head[start]
                 self.head[start] = half
@@ -54,12 +55,13 @@ class Edges(NamedTuple):
 
 def no_edges(count: int, slots: int, max_age: int) -> Edges:
     # An edge ages whenever the node that last renewed it wins, which bounds a node's share.
+    # Most of the pool stays zero, and so takes neither memory nor room in a snapshot.
     capacity = slots * min(max_age + 1, slots // 2)
     return Edges(
         head=np.full((count, slots), END, np.int32),
         degree=np.zeros((count, slots), np.int32),
         target=np.zeros((count, 2 * capacity), np.int32),
-        following=np.tile(np.arange(2, 2 * capacity + 2, dtype=np.int32), (count, 1)),
+        following=np.zeros((count, 2 * capacity), np.int32),
         age=np.zeros((count, capacity), np.int32),
         unused=np.zeros((count, 1), np.int32),
     )

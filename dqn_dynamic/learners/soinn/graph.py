@@ -7,10 +7,10 @@ import numpy as np
 from dqn_dynamic.compiled.jit import either_method, method
 from dqn_dynamic.compiled.simd import LANES
 from dqn_dynamic.compiled.vectors import argmin, floats, padded, squared_distance
-from dqn_dynamic.config import schema
 from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.soinn.edges import END, Edges, no_edges
 from dqn_dynamic.learners.soinn.prototypes import Input, Prototypes, no_prototypes
+from dqn_dynamic.learners.soinn.settings import SoinnSettings
 
 NONE = -1
 FEWEST_NODES = 2
@@ -169,14 +169,14 @@ class Soinn(NamedTuple):
     def remove(self, slot: int) -> None:
         while self.edges.head[slot] != END:
             self.edges.cut(self.edges.head[slot])
-        self.prototypes.norms[slot] = np.inf
+        self.prototypes.vacate(slot)
         self.alive[slot] = self.doomed[slot] = False
         self.counts[SIZE] -= 1
         self.counts[DOOMED] -= 1
 
     def model(self) -> Arrays:
         dimensions = self.prototypes.transposed.shape[1]
-        vectors = self.prototypes.vectors[..., :dimensions] * self.alive[..., None]
+        vectors = np.where(self.alive[..., None], self.prototypes.vectors[..., :dimensions], 0)
         return {"prototypes": vectors, "alive": self.alive, "wins": self.wins * self.alive}
 
     def load(self, model: Arrays) -> None:
@@ -190,7 +190,7 @@ class Soinn(NamedTuple):
         self.wins[...] = model["wins"]
 
 
-def empty_soinns(count: int, dimensions: int, config: schema.Soinn) -> Soinn:
+def empty_soinns(count: int, dimensions: int, config: SoinnSettings) -> Soinn:
     slots = padded(config.max_nodes)
     return Soinn(
         prototypes=no_prototypes(count, slots, dimensions),

@@ -69,6 +69,12 @@ class Prototypes(NamedTuple):
         self.norms[slot], self.scale[slot], self.moves[slot] = dot(vector, vector), 1, 0
 
     @method
+    def vacate(self, slot: int) -> None:
+        self.norms[slot] = np.inf
+        for index in range(len(self.transposed)):
+            self.vectors[slot, index] = 0
+
+    @method
     def pull(self, slot: int, x: Input, rate: float) -> None:
         """w += rate * (x - w), once `finish_pulls` has followed."""
         vector = self.vectors[slot]

@@ -1,0 +1,150 @@
+"""The child process that is Ray's driver. Only this module calls Ray's core."""
+
+import os
+import shutil
+import threading
+import time
+import traceback
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from dqn_dynamic.system.child import Channel, Message, driver_channel, kill_descendants
+
+_CENSUS_SECONDS = 1.0
+_OWN_NODE_DIED = "the driver's own node died"
+# `ray.init` has no switch for these. A private Ray uses none, and they take 2 s and 280 MB.
+IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
+
+
+def _run_slice(job: dict[str, Any], snapshot: bytes) -> tuple[dict[str, Any], bytes, bytes]:
+    """Ray ships this function itself, so it runs even where the package is missing or differs."""
+    import ray
+
+    node = {"node": ray.get_runtime_context().get_node_id(), "host": os.uname().nodename}
+    try:
+        from dqn_dynamic.training.worker import Job, advance, failure
+    except ImportError as error:
+        return (
+            node | {"state": "refused", "reason": f"cannot import dqn-dynamic ({error})"},
+            b"",
+            b"",
+        )
+    try:
+        done = advance(Job(**job, snapshot=snapshot))
+    except Exception as error:
+        done = failure(error)
+    answer = {"state": str(done.state), "reason": done.reason, "trace": done.trace}
+    return node | answer, done.snapshot, done.curves
+
+
+def _run_gpu_slice(job: dict[str, Any], snapshot: bytes) -> tuple[dict[str, Any], bytes, bytes]:
+    return _run_slice(job, snapshot)  # Ray keeps `max_calls` by the function's name
+
+
+class RayDriver:
+    def __init__(self, channel: Channel, options: dict[str, Any]) -> None:
+        import ray
+        from ray._private.node import Node
+
+        for service in IDLE_SERVICES:
+            setattr(Node, service, lambda *_, **__: None)
+        ray.init(**options, log_to_driver=False)
+        self._ray, self._channel = ray, channel
+        # The scheduler retries, from the snapshot that it holds, so a late answer has no taker.
+        once = {"max_retries": 0, "enable_task_events": False}
+        self._task = ray.remote(**once)(_run_slice)
+        # CUDA reads CUDA_VISIBLE_DEVICES once, so a process cannot be given another GPU.
+        self._gpu_task = ray.remote(**once, max_calls=1)(_run_gpu_slice)
+        self._own_node = ray.get_runtime_context().get_node_id()
+        self._refused_nodes: set[str] = set()
+        self._pending: set[Any] = set()
+        self._request = (0, 0)
+
+    def serve(self) -> None:
+        next_census = 0.0
+        while not self._channel.closed.is_set():
+            if time.monotonic() > next_census:
+                self._report_capacity()
+                next_census = time.monotonic() + _CENSUS_SECONDS
+            for message in self._channel.receive(_CENSUS_SECONDS):
+                if message.kind == "slice":
+                    self._submit(message)
+                elif message.kind == "demand":
+                    self._ask_autoscaler(**message.fields)
+                elif message.kind == "lost":
+                    self._report_loss(message)
+        self._ask_autoscaler(0, 0)
+
+    def _ask_autoscaler(self, cpus: int, gpus: int) -> None:
+        if (cpus, gpus) != self._request:
+            from ray.autoscaler.sdk import request_resources
+
+            request_resources(num_cpus=cpus, bundles=[{"GPU": 1}] * gpus)
+            self._request = cpus, gpus
+
+    def _report_loss(self, loss: Message) -> None:
+        """Unless it is this node that died, which would cost each trial a retry at every try."""
+        if loss.fields["reason"] == "LocalRayletDiedError":
+            raise RuntimeError(_OWN_NODE_DIED)
+        self._report_capacity()
+        self._channel.send("answer", state="lost", **loss.fields)
+
+    def _report_capacity(self) -> None:
+        nodes = [node for node in self._ray.nodes() if node["Alive"]]
+        if self._own_node not in (node["NodeID"] for node in nodes):
+            raise RuntimeError(_OWN_NODE_DIED)  # Ray would wait for it for ever
+        usable = [node["Resources"] for node in nodes if node["NodeID"] not in self._refused_nodes]
+        cpus, gpus = (sum(node.get(kind, 0) for node in usable) for kind in ("CPU", "GPU"))
+        self._channel.send("capacity", cpus=int(cpus), gpus=gpus, refused=len(self._refused_nodes))
+
+    def _submit(self, message: Message) -> None:
+        task, options = self._task, {}
+        if gpus := message.fields["gpus"]:
+            task, options["num_gpus"] = self._gpu_task, gpus
+        if refused := ",".join(self._refused_nodes.copy()):
+            options["label_selector"] = {"ray.io/node-id": f"!in({refused})"}
+        task = task.options(**options) if options else task
+        reference = task.remote(message.fields["job"], *message.payloads)
+        self._pending.add(reference)
+        reference.future().add_done_callback(
+            partial(self._answer, message.fields["name"], reference)
+        )
+
+    def _answer(self, name: str, reference: Any, future: Future[Any]) -> None:
+        self._pending.discard(reference)
+        try:
+            fields, *payloads = future.result()
+        except Exception as error:
+            self._channel.inbox.put(Message("lost", {"name": name, "reason": type(error).__name__}))
+            return
+        if fields["state"] == "refused":
+            self._refused_nodes.add(fields["node"])
+        self._channel.send("answer", *payloads, name=name, **fields)
+
+
+def _leave_when_closed(channel: Channel, scratch: str, served: threading.Event) -> None:
+    """Ends Ray without calling it, since its calls hang once its processes have been signalled."""
+    channel.closed.wait()
+    served.wait(0.5)  # time to take a request back from an autoscaler
+    kill_descendants()
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def main() -> None:
+    channel, served = driver_channel(), threading.Event()
+    start = channel.inbox.get().fields
+    leaving = threading.Thread(target=_leave_when_closed, args=(channel, start["scratch"], served))
+    leaving.start()
+    try:
+        RayDriver(channel, start["options"]).serve()
+    except Exception as error:
+        traceback.print_exc()
+        channel.send("broken", reason=str(error).strip().partition("\n")[0])
+    served.set()
+    leaving.join()
+
+
+if __name__ == "__main__":
+    main()

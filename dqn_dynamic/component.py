@@ -1,0 +1,160 @@
+"""What a learner or a game declares: its settings, its behaviour version and its measures.
+
+Each is a subclass of `Config`, and a trial's config is of both its learner's and its game's class.
+Planning imports them all, so their modules leave Numba and torch to the methods that need them.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from dqn_dynamic.settings import Section, flatten, setting
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from dqn_dynamic.games.base import Game
+    from dqn_dynamic.learners.base import Arrays, Learner
+
+BASELINE = "baseline"
+_PROCESS_BYTES = 280e6  # Python, Numba and Ray's worker
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One number for each trial, from its totals (see `training.trainer`)."""
+
+    name: str
+    title: str
+    of: Callable[[Mapping[str, Any]], float | None]
+    digits: int | None = 3  # in tables; None leaves it out of them
+    is_rate: bool = False  # between 0 and 1
+    more_is_better: bool = True
+    absent: float | None = 0  # for a learner that does not declare it
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A quantity to plot, from the records of some episodes."""
+
+    name: str
+    title: str
+    of: Callable[["Arrays"], Any]
+
+
+class QLearning(Section):
+    learning_rate: float = setting(0.01, "The optimiser's step size.", gt=0, le=1000)
+    final_rate_share: float = setting(
+        1.0, "The share of the learning rate left at the end, falling linearly.", ge=0, le=1
+    )
+    alpha: float = setting(1.0, "α in eq. (1): how far the teacher moves.", gt=0, le=1)
+    gamma: float = setting(0.99, "γ in eq. (1): the discount for each move.", ge=0, le=1)
+    epsilon: float = setting(0.1, "The chance of a random move in self-play.", ge=0, le=1)
+    contrary_opening: int = setting(
+        0, "For up to this many moves of a game, one side plays what it thinks worst.", ge=0, le=64
+    )
+    margin_share: float = setting(
+        0.0, "The share of the reward that scales with the final margin.", ge=0, le=1
+    )
+    td_clip: float = setting(1.0, "The TD error is clipped to plus or minus this.", gt=0, le=1e30)
+    trace: float = setting(
+        0.0, "λ of the λ-return. Above 0, a game is learned when it ends.", ge=0, le=1
+    )
+    afterstates: bool = setting(False, "Value the position after each move, not the move itself.")
+
+
+class Network(Section):
+    hidden: int = setting(64, "Units in a hidden layer.", ge=1, le=4096)
+    leak: float = setting(0.01, "The slope of the leaky ReLU below zero.", ge=0, le=1)
+    initial_bias: float = setting(
+        0.5, "Above 0, first-layer units start on the steep side of their ReLU.", ge=-10, le=10
+    )
+
+
+class Evaluation(Section):
+    window: int = setting(100, "The win rate is the mean of this many last games.", ge=1, le=10**7)
+    final_games: int = setting(1000, "Games against each opponent at the end.", ge=2, le=10**6)
+    noise: float = setting(
+        0.1, "Either side's chance of a random move against the heuristic.", ge=0, le=1
+    )
+
+
+class Config(Section):
+    """One trial."""
+
+    variant: str = setting(BASELINE, "A file in conf/variant/, or an entry under `variants`.")
+    learner: str = setting("dynamic", "A file in conf/learner/.")
+    game: str = setting("reversi", "A file in conf/game/.")
+    seed: int = setting(0, "Fixes every bit of the trial.", ge=0, le=2**53)
+    episodes: int = setting(5000, "Self-play games to learn from.", ge=1, le=10**7)
+    q: QLearning = QLearning()
+    network: Network = Network()
+    evaluation: Evaluation = Evaluation()
+
+    # Names the results of released sources; see `config.identity`.
+    behaviour: ClassVar[int]
+    measures: ClassVar[tuple[Measure, ...]] = (
+        Measure("mean_win_rate", "mean win rate", lambda t: t["won"] / t["episodes"], is_rate=True),
+        Measure(
+            "final_win_rate",
+            "final win rate",
+            lambda t: t["random"]["wins"] / t["random"]["games"],
+            is_rate=True,
+        ),
+        Measure(
+            "heuristic_score",
+            "heuristic score",
+            lambda t: (
+                (t["heuristic"]["wins"] + t["heuristic"]["draws"] / 2) / t["heuristic"]["games"]
+            ),
+            is_rate=True,
+        ),
+        Measure("train_seconds", "seconds", lambda t: t["seconds"], 2, more_is_better=False),
+    )
+    curves: ClassVar[tuple[Curve, ...]] = ()
+
+    # A game provides these.
+    planes: ClassVar[tuple[str, str, str, str]]
+    grid: ClassVar[list[list[int]]]  # the squares in use, as rows from the top of a drawing down
+
+    def new_game(self) -> "Game":
+        raise NotImplementedError
+
+    # A learner provides these two, and may refine the rest.
+    def new_learner(self, game: "Game") -> "Learner":
+        raise NotImplementedError
+
+    def to_torch(self, model: "Arrays") -> "nn.Module":
+        raise NotImplementedError
+
+    def idle(self) -> set[str]:
+        """The keys that it declares, but does not read under its other settings."""
+        return set()
+
+    def prototype_inputs(self) -> list[list[int]]:
+        """For each SOINN, the input behind each dimension, numbered 64 * plane + square."""
+        return []
+
+    def state_bytes(self) -> float:
+        """About how large its training state gets."""
+        return 1e6
+
+    def memory(self) -> float:
+        """About how many bytes a worker needs. It holds the state, its archive and Ray's copy."""
+        return _PROCESS_BYTES + 4 * self.state_bytes()
+
+    def gpus(self) -> float:
+        return 0.0
+
+    def miniature(self) -> Self:
+        """A trial that is over at once, yet calls the same kernels."""
+        return self.model_copy(update={"episodes": 1, "evaluation": Evaluation(final_games=2)})
+
+    def effective(self) -> dict[str, Any]:
+        """The settings that this trial reads, by dotted key. The rest cannot change its result."""
+        idle = self.idle()
+        return {key: value for key, value in flatten(self.model_dump()) if key not in idle}
+
+    @classmethod
+    def all_measures(cls) -> list[Measure]:
+        return [each for part in reversed(cls.__mro__) for each in vars(part).get("measures", ())]

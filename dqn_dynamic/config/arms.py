@@ -1,0 +1,144 @@
+"""From one value of each axis to an arm, under a name that is true of it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from dqn_dynamic.component import BASELINE, Config
+from dqn_dynamic.config.composition import Composer
+from dqn_dynamic.config.conf_files import ConfFiles
+from dqn_dynamic.config.files import Entry, Layer
+from dqn_dynamic.config.identity import is_read_by_training
+from dqn_dynamic.config.interpolation import resolve
+from dqn_dynamic.config.keys import unknown_key
+from dqn_dynamic.config.plan import Arm
+from dqn_dynamic.config.sweep_file import SweepFile
+from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.registry import COMPONENTS, SETTINGS, parse_config
+from dqn_dynamic.settings import nest, show
+
+_MAX_VARIANT_NAME = 100
+_DEFAULTS = {key: Entry(field.default, "the default") for key, field in SETTINGS.items()}
+_SECTIONS = {key.partition(".")[0] for key in SETTINGS if "." in key}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    config: Config
+    choices: dict[str, Any]
+    read: set[str]  # the keys that made a difference to it
+    # Where it is not what its variant's name says: its value, or None if it does not read the key.
+    departures: dict[str, Any]
+
+    def arm(self, shown_anyway: set[str]) -> Arm:
+        left = {key: value for key, value in self.departures.items() if key not in shown_anyway}
+        changed = ", ".join(f"{k}={show(v)}" for k, v in left.items() if v is not None)
+        lost = ", ".join(key for key, value in left.items() if value is None)
+        name = self.config.variant + f" with {changed}" * bool(changed)
+        name += f" without {lost}" * bool(lost)
+        return Arm.of(self.config.model_copy(update={"variant": name}), self.choices)
+
+
+class ArmMaker:
+    def __init__(self, sweep: SweepFile, composer: Composer) -> None:
+        self._sweep, self._composer, self._files = sweep, composer, composer.files
+        self._shipped = Composer(ConfFiles(None, {}), "config")
+        self._groups: dict[str, bool] = {}
+
+    def options(self, key: str) -> list[str]:
+        own = self._sweep.variants if key == "variant" else ()
+        return sorted({*self._files.options(key), *own}) if self.is_group(key) else []
+
+    def is_group(self, key: str) -> bool:
+        if key not in self._groups:
+            self._groups[key] = self._files.is_group(key)
+        return self._groups[key]
+
+    def make(self, point: Layer) -> Candidate:
+        """The sweep's settings, its variant's entry and its axes are overrides, in that order."""
+        chosen = (self._sweep.settings | point).get("variant")
+        name = chosen and self._checked_name(chosen)
+        entry = self._sweep.variants.get(name or "", {})
+        overrides = self._sweep.settings | entry | point
+        groups = {key: value for key, value in overrides.items() if self.is_group(key)}
+        has_file = not name or self._files.has(f"variant/{name}")
+        if chosen:
+            groups["variant"] = replace(chosen, value=name if has_file else None)
+        composed = self._composer.compose(groups)
+        name = name or composed.choices.get("variant") or BASELINE
+
+        values = composed.values | {k: v for k, v in overrides.items() if k not in groups}
+        for kind in COMPONENTS:
+            if composed.choices.get(kind) and kind not in values:
+                raise BadInput(
+                    f"{kind}/{composed.choices[kind]}.yaml does not say which {kind} it sets up. "
+                    f"Start it with `defaults: [NAME]`, for one of {', '.join(COMPONENTS[kind])}."
+                )
+        values, referred = resolve(_DEFAULTS | values | {"variant": Entry(name, "variant")})
+        self._check_keys(values, {key.partition(".")[0] for key in referred} | composed.anchors)
+        config = _validated(values)
+
+        settings = config.effective()
+        choices: dict[str, Any] = {
+            k: v for k, v in composed.choices.items() if k != "variant" and v is not None
+        }
+        choices |= {k: v.value for k, v in groups.items() if isinstance(v.value, list)}
+        choices |= {key: values[key].value for key in point if key not in {*SETTINGS, *groups}}
+        promised = self._promise(name, composed.variant) if has_file else {}
+        departures = {
+            key: (settings | choices).get(key)
+            for key, said in (entry | promised).items()
+            if is_read_by_training(key)
+            and "${" not in str(said.value)
+            and (key in settings or (key in promised and said.value is True))
+            and (settings | choices).get(key) != said.value
+        }
+        own_choices = {key: value for key, value in choices.items() if settings.get(key) != value}
+        return Candidate(config, own_choices, {*settings, *groups, *referred}, departures)
+
+    def _checked_name(self, choice: Entry) -> str:
+        name = str(choice.value)
+        if isinstance(choice.value, list):
+            raise BadInput(f"{choice.origin}: to combine variants, write one with `defaults:`.")
+        if not name.isprintable() or not 0 < len(name) <= _MAX_VARIANT_NAME:
+            raise BadInput(f"{name[:20]!r}: a variant's name is 1 to {_MAX_VARIANT_NAME} letters.")
+        if name not in self._sweep.variants and not self._files.has(f"variant/{name}"):
+            hint = suggest(name, self.options("variant"))
+            raise BadInput(f"{choice.origin}: there is no variant {name}. {hint}")
+        return name
+
+    def _promise(self, name: str, own: Layer) -> Layer:
+        """What a reader takes the name to mean: a shipped name keeps the shipped meaning."""
+
+        def as_shipped(variant: str) -> Layer:
+            return self._shipped.compose({"variant": Entry(variant, "")}).variant
+
+        is_shipped = self._shipped.files.has(f"variant/{name}")
+        baseline = as_shipped(BASELINE)
+        return own | baseline | as_shipped(name) if is_shipped else baseline | own
+
+    def _check_keys(self, values: Layer, helpers: set[str]) -> None:
+        """Keys of the user's own are for interpolations and aliases to refer to."""
+        for key, entry in values.items():
+            head, _, rest = key.partition(".")
+            if key in SETTINGS or (head in helpers - _SECTIONS) or entry.value == {}:
+                continue
+            if rest in SETTINGS and self.is_group(head):
+                raise BadInput(f"{entry.origin}: to set {rest}, begin with `# @package _global_`.")
+            raise unknown_key(key, entry.origin, self._files.groups())
+
+
+def _validated(values: Layer) -> Config:
+    try:
+        return parse_config(nest({k: entry.value for k, entry in values.items() if k in SETTINGS}))
+    except ValidationError as error:
+        problem: Any = error.errors()[0]
+    if not (key := ".".join(part for part in problem["loc"] if isinstance(part, str))):
+        raise BadInput(str(problem["ctx"]["error"]))
+    entry, rule = values[key], problem["msg"].replace("Input should", "it should")
+    if problem["type"] == "literal_error":
+        rule += f". {suggest(str(entry.value), get_args(SETTINGS[key].annotation))}"
+    shown = repr(entry.value) if isinstance(entry.value, str) else show(entry.value)
+    rule += "" if rule[-1] in ".?" else "."
+    raise BadInput(f"{entry.origin}: {key} cannot be {shown[:80]}: {rule}")

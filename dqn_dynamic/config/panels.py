@@ -1,0 +1,70 @@
+"""Which arms are compared with which. That follows from the plan alone, never from results."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from dqn_dynamic.component import BASELINE
+from dqn_dynamic.config.colours import colours
+from dqn_dynamic.config.plan import Arm, Plan
+from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.settings import show
+
+_Place = frozenset[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Arms that differ only in their series: the variant, the learner, or else the first axis."""
+
+    place: dict[str, str]  # the values of the other axes
+    arms: list[Arm]
+
+
+class Panels:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        named: list[str] = [key for key in ("learner", "variant") if key in plan.varying]
+        self.series_keys = named or plan.varying[:1] or ["variant"]
+        self.keys = [key for key in plan.varying if key not in self.series_keys]
+
+    def series(self, arm: Arm) -> str:
+        return self.plan.label(arm, self.series_keys) or f"no {self.series_keys[0]}"
+
+    @cached_property
+    def colours(self) -> dict[str, str]:
+        return colours(self.series(arm) for arm in self.plan.arms)
+
+    @cached_property
+    def all(self) -> list[Panel]:
+        """An arm that ignores an axis appears in the panel of each of its values."""
+        members: dict[_Place, list[Arm]] = {}
+        for arm in self.plan.arms:
+            place = frozenset((k, show(arm.settings[k])) for k in self.keys if k in arm.settings)
+            members.setdefault(place, []).append(arm)
+        partial = [place for place in members if len(place) < len(self.keys)]
+        order = {arm: index for index, arm in enumerate(self.plan.arms)}
+        panels = []
+        for place, arms in members.items():
+            if place not in partial or not any(place < other for other in members):
+                shared = [arm for other in partial if other < place for arm in members[other]]
+                values = {key: dict(place)[key] for key in self.keys if key in dict(place)}
+                panels.append(Panel(values, sorted([*arms, *shared], key=order.__getitem__)))
+        return panels
+
+    def pairs(self, reference: str | None) -> list[tuple[Arm, Arm]]:
+        """Each arm with its panel's reference, or all with the one arm that has this label."""
+        if reference and not any(reference in self._names(arm) for arm in self.plan.arms):
+            labels = {self.plan.label(arm): arm for arm in self.plan.arms}
+            if reference not in labels:
+                hint = suggest(reference, {*labels, *map(self.series, self.plan.arms)})
+                raise BadInput(f"There is no arm {reference} to be the reference. {hint}")
+            return [(arm, labels[reference]) for arm in self.plan.arms if arm != labels[reference]]
+        pairs = []
+        for arms in (panel.arms for panel in self.all):
+            base = next((a for a in arms if (reference or BASELINE) in self._names(a)), arms[0])
+            pairs += [(arm, base) for arm in arms if arm != base]
+        return list(dict.fromkeys(pairs))
+
+    def _names(self, arm: Arm) -> set[str]:
+        values = {show(arm.settings.get(key)) for key in self.series_keys}
+        return {self.series(arm), *values}

@@ -1,0 +1,60 @@
+"""What a sweep asks: on which measures its arms are judged, against which arm, by what margin."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dqn_dynamic.config.files import Layer
+from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.registry import MEASURES
+
+_RATE_MARGIN = 0.01
+
+
+@dataclass(frozen=True)
+class Question:
+    measures: list[str] = field(default_factory=lambda: ["mean_win_rate"])
+    reference: str | None = None  # the baseline, or else the first arm
+    margins: dict[str, float] = field(default_factory=dict)
+
+    def margin(self, measure: str) -> float:
+        """Zero, where nothing can be equivalent."""
+        return self.margins.get(measure, _RATE_MARGIN if MEASURES[measure].is_rate else 0.0)
+
+    def changed(self, entries: Layer) -> "Question":
+        """By `measure`, `reference`, `margin` or `margin.MEASURE`."""
+        question = self
+        for key, entry in sorted(entries.items(), key=lambda pair: pair[0] != "measure"):
+            section, _, measure = key.partition(".")
+            if key == "measure":
+                question = replace(question, measures=_measures(entry.value, entry.origin))
+            elif key == "reference":
+                question = replace(question, reference=str(entry.value))
+            elif section == "margin":
+                names = _measures(measure, entry.origin) if measure else question.measures
+                margins = {name: _margin(name, entry.value, entry.origin) for name in names}
+                question = replace(question, margins=question.margins | margins)
+            else:
+                hint = suggest(key, ("measure", "reference", "margin"))
+                raise BadInput(f"{entry.origin}: `compare` has no {key}. {hint}")
+        return question
+
+
+def _measures(value: Any, origin: str) -> list[str]:
+    listed = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
+    names = [str(name).strip() for name in listed]
+    for name in names or [""]:
+        if name not in MEASURES:
+            raise BadInput(f"{origin}: there is no measure {name}. {suggest(name, MEASURES)}")
+    return list(dict.fromkeys(names))
+
+
+def _margin(measure: str, value: Any, origin: str) -> float:
+    try:
+        margin = float(str(value))
+    except ValueError:
+        margin = math.nan
+    if not 0 <= margin < (1 if MEASURES[measure].is_rate else math.inf):
+        rule = "from 0 to under 1: a point is 0.01" if MEASURES[measure].is_rate else "from 0 up"
+        raise BadInput(f"{origin}: the margin cannot be {value}. For {measure} it runs {rule}.")
+    return margin

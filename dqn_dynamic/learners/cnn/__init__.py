@@ -1,0 +1,59 @@
+"""The Deep Q-Network that the paper compares with."""
+
+from typing import TYPE_CHECKING, Self
+
+from pydantic import model_validator
+
+from dqn_dynamic.learners.pytorch.settings import COPIES_OF_WEIGHTS, TorchConfig
+from dqn_dynamic.settings import Section, setting
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from dqn_dynamic.games.base import Game
+    from dqn_dynamic.learners.base import Arrays, Learner
+
+_BYTES_PER_MOVE = 144
+
+
+class CnnSettings(Section):
+    channels: int = setting(16, "Filters in each convolution.", ge=1, le=512)
+    convolutions: int = setting(2, "3×3 convolution layers.", ge=1, le=16)
+    replay: int = setting(20000, "Moves that the replay buffer holds.", ge=1, le=10**6)
+    batch: int = setting(32, "Moves in one update.", ge=1, le=4096)
+    train_period: int = setting(16, "Moves between updates.", ge=1, le=10**6)
+    target_period: int = setting(1000, "Moves between copies to the target.", ge=1, le=10**9)
+
+
+class CnnConfig(TorchConfig):
+    behaviour = 1
+
+    cnn: CnnSettings = CnnSettings()
+
+    @model_validator(mode="after")
+    def _batch_fits(self) -> Self:
+        if self.cnn.batch > self.cnn.replay:
+            raise ValueError("cnn.batch is larger than cnn.replay, so nothing would be learned")
+        return self
+
+    def idle(self) -> set[str]:
+        return super().idle() | {"network.initial_bias", "q.trace", "q.afterstates"}
+
+    def state_bytes(self) -> float:
+        cnn = self.cnn
+        weights = cnn.channels * (9 * cnn.channels * cnn.convolutions + 64 * self.network.hidden)
+        with_target = 4 * (COPIES_OF_WEIGHTS + 1) * weights
+        return super().state_bytes() + with_target + _BYTES_PER_MOVE * cnn.replay
+
+    def new_learner(self, game: "Game") -> "Learner":
+        from dqn_dynamic.learners.cnn.learner import DeepQNetwork
+
+        return DeepQNetwork(self)
+
+    def to_torch(self, model: "Arrays") -> "nn.Module":
+        from dqn_dynamic.learners.cnn.learner import convolutional_network
+        from dqn_dynamic.learners.pytorch.base import to_tensors
+
+        network = convolutional_network(self)
+        network.load_state_dict(to_tensors(model))
+        return network.eval()

@@ -1,0 +1,108 @@
+"""The Deep Q-Network that the paper compares with: convolutions, replay and a target network."""
+
+import copy
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import leaky_relu
+
+from dqn_dynamic.compiled.bits import unpack
+from dqn_dynamic.compiled.random import Purpose
+from dqn_dynamic.learners.base import NODES, Arrays, arrays_in, overwrite, prefixed, section
+from dqn_dynamic.learners.cnn import CnnConfig
+from dqn_dynamic.learners.pytorch.base import TorchLearner, to_arrays, to_tensors
+from dqn_dynamic.learners.pytorch.modules import Head, layer_sizes
+
+_LEGAL_PLANE = 1
+
+
+class ConvolutionalNetwork(Head):
+    def __init__(self, config: CnnConfig) -> None:
+        channels = [4, *[config.cnn.channels] * config.cnn.convolutions]
+        super().__init__(layer_sizes(config, 64 * config.cnn.channels), config.network.leak)
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(channels)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for convolution in self.convolutions:
+            x = leaky_relu(convolution(x), self.leak)
+        return super().forward(x.flatten(1))
+
+
+def convolutional_network(config: CnnConfig) -> ConvolutionalNetwork:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed)
+        return ConvolutionalNetwork(config)
+
+
+class Replay(NamedTuple):
+    before: np.ndarray  # int64[capacity, 4, 2]
+    after: np.ndarray  # int64[capacity, 4, 2]
+    move: np.ndarray  # int64[capacity]
+    reward: np.ndarray  # float32[capacity]
+    discount: np.ndarray  # float32[capacity], negative where the opponent moves next
+    seen: np.ndarray  # int64[1], moves so far
+
+
+class DeepQNetwork(TorchLearner):
+    def __init__(self, config: CnnConfig) -> None:
+        super().__init__(config, convolutional_network(config))
+        self.cnn = config.cnn
+        self.target = copy.deepcopy(self.network)
+        self.planes = np.zeros((4, 2), np.int64)
+        self.census = np.zeros(NODES, np.int64)
+        self.kept_planes, self.kept_q = self.planes.copy(), self.q.copy()
+        capacity = config.cnn.replay
+        self.replay = Replay(
+            before=np.zeros((capacity, 4, 2), np.int64),
+            after=np.zeros((capacity, 4, 2), np.int64),
+            move=np.zeros(capacity, np.int64),
+            reward=np.zeros(capacity, np.float32),
+            discount=np.zeros(capacity, np.float32),
+            seen=np.zeros(1, np.int64),
+        )
+
+    def evaluate(self, outputs: int) -> None:
+        self.fill_q(unpack(self.planes))
+
+    def keep(self) -> None:
+        self.kept_planes[...], self.kept_q[...] = self.planes, self.q
+
+    def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
+        replay, cnn = self.replay, self.cnn
+        at = replay.seen[0] % cnn.replay
+        replay.before[at], replay.after[at] = self.kept_planes, self.planes
+        replay.move[at], replay.reward[at], replay.discount[at] = output, reward, discount
+        replay.seen[0] += 1
+        seen = int(replay.seen[0])
+        if seen >= cnn.batch and seen % cnn.train_period == 0:
+            rng = np.random.default_rng([self.config.seed, Purpose.REPLAY, seen])
+            self._train(rng.integers(min(seen, cnn.replay), size=cnn.batch))
+        if seen % cnn.target_period == 0:
+            self.target.load_state_dict(self.network.state_dict())
+        return reward + discount * best_next - float(self.kept_q[output])
+
+    def _train(self, batch: np.ndarray) -> None:
+        replay = self.replay
+        with torch.no_grad():
+            after = self.tensor(unpack(replay.after[batch]))
+            illegal = after[:, _LEGAL_PLANE].flatten(1) == 0
+            best_next = self.target(after).masked_fill(illegal, -torch.inf).amax(1)
+            targets = self.tensor(replay.reward[batch])
+            targets += self.tensor(replay.discount[batch]) * best_next
+        values = self.network(self.tensor(unpack(replay.before[batch])))
+        self.backpropagate(values.gather(1, self.tensor(replay.move[batch, None]))[:, 0], targets)
+        self.optimizer.step()
+
+    def state(self) -> Arrays:
+        target = prefixed(to_arrays(self.target.state_dict()), "target.")
+        return super().state() | target | prefixed(arrays_in(self.replay), "replay.")
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self.target.load_state_dict(to_tensors(section(state, "target.")))
+        overwrite(arrays_in(self.replay), section(state, "replay."))

@@ -1,1 +1,0 @@
-"""What a Q-network is fed."""

@@ -1,0 +1,65 @@
+"""Many small SOINNs over patches of the board, shared across its symmetries."""
+
+from typing import TYPE_CHECKING, Self
+
+from pydantic import model_validator
+
+from dqn_dynamic.learners.inputs import patch_inputs
+from dqn_dynamic.learners.soinn.settings import GrowingConfig
+from dqn_dynamic.settings import Section, setting
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from dqn_dynamic.games.base import Game
+    from dqn_dynamic.learners.base import Arrays, Learner
+
+_SHAPES = [
+    *("discs:a1b1c1d1e1f1g1h1", "discs:a1b1c1d1e1f1", "discs:a1b1c1a2b2a3", "discs:b1c1d1b2c2d2"),
+    *("discs:a2b2c2d2e2", "discs:a3b3c3d3e3", "discs:a1b2c3d4e5", "discs:b1c2d3e4f5"),
+    *("discs:b2c2d2b3c3d3", "discs:c3d3e3c4d4e4", "legal:a1b1c1d1b2", "legal:c2d2c3d3d4"),
+]
+
+
+class PatchSettings(Section):
+    shapes: list[str] = setting(
+        _SHAPES,
+        "One SOINN for each entry, such as discs:a1b1a2b2, shared across the board's symmetries.",
+        min_length=1,
+        max_length=32,
+    )
+    growth_episodes: int = setting(2000, "The SOINNs stop changing after this.", ge=1, le=10**7)
+
+
+class PatchesConfig(GrowingConfig):
+    behaviour = 1
+
+    patches: PatchSettings = PatchSettings()
+
+    @model_validator(mode="after")
+    def _settings_fit(self) -> Self:
+        self.prototype_inputs()
+        if not self.q.afterstates:
+            raise ValueError("learner=patches needs q.afterstates=true: it cannot tell moves apart")
+        return self
+
+    def prototype_inputs(self) -> list[list[int]]:
+        return [patch_inputs(shape, self.planes) for shape in self.patches.shapes]
+
+    def idle(self) -> set[str]:
+        return super().idle() | {"soinn.inputs"}
+
+    def state_bytes(self) -> float:
+        remembered_winners = sum(8 * 3 ** len(shape) for shape in self.prototype_inputs())
+        return super().state_bytes() + remembered_winners
+
+    def new_learner(self, game: "Game") -> "Learner":
+        from dqn_dynamic.learners.patches.features import patches
+        from dqn_dynamic.learners.qnetwork import q_network
+
+        return q_network(self, patches(self, game.symmetries()))
+
+    def to_torch(self, model: "Arrays") -> "nn.Module":
+        from dqn_dynamic.learners.pytorch.export import over_winners
+
+        return over_winners(self, model)

@@ -1,0 +1,33 @@
+"""The control: the planes straight into the compiled Q-network."""
+
+from typing import TYPE_CHECKING
+
+from dqn_dynamic.component import Config
+from dqn_dynamic.settings import Section, setting
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from dqn_dynamic.games.base import Game
+    from dqn_dynamic.learners.base import Arrays, Learner
+
+
+class RawSettings(Section):
+    planes: int = setting(4, "How many of the four planes the network sees.", ge=1, le=4)
+
+
+class RawConfig(Config):
+    behaviour = 1
+
+    raw: RawSettings = RawSettings()
+
+    def new_learner(self, game: "Game") -> "Learner":
+        from dqn_dynamic.learners.qnetwork import q_network
+        from dqn_dynamic.learners.raw.features import raw_features
+
+        return q_network(self, raw_features(self.raw.planes))
+
+    def to_torch(self, model: "Arrays") -> "nn.Module":
+        from dqn_dynamic.learners.pytorch.export import over_planes
+
+        return over_planes(self, model, self.raw.planes)

@@ -1,0 +1,47 @@
+"""Every learner and game, by its name in `conf/`. No other module tests these names."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from dqn_dynamic.component import Config
+from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.games.connect_four import ConnectFourConfig
+from dqn_dynamic.games.reversi import ReversiConfig
+from dqn_dynamic.learners.cnn import CnnConfig
+from dqn_dynamic.learners.dynamic import DynamicConfig
+from dqn_dynamic.learners.dynamic_torch import DynamicTorchConfig
+from dqn_dynamic.learners.patches import PatchesConfig
+from dqn_dynamic.learners.raw import RawConfig
+from dqn_dynamic.settings import declared
+
+LEARNERS: dict[str, type[Config]] = {
+    "dynamic": DynamicConfig,
+    "raw": RawConfig,
+    "patches": PatchesConfig,
+    "dynamic_torch": DynamicTorchConfig,
+    "cnn": CnnConfig,
+}
+GAMES: dict[str, type[Config]] = {"reversi": ReversiConfig, "connect_four": ConnectFourConfig}
+
+COMPONENTS = {"learner": LEARNERS, "game": GAMES}
+_ALL = [*LEARNERS.values(), *GAMES.values()]
+SETTINGS = {key: field for each in _ALL for key, field in declared(each).items()}
+MEASURES = {measure.name: measure for each in _ALL for measure in each.all_measures()}
+
+
+def component(kind: str, name: object) -> type[Config]:
+    if not isinstance(name, str) or name not in (known := COMPONENTS[kind]):
+        raise BadInput(f"There is no {kind} {name}. {suggest(str(name), COMPONENTS[kind])}")
+    return known[name]
+
+
+def parse_config(tree: Mapping[str, Any]) -> Config:
+    """Missing settings take their defaults, and those of other components are dropped."""
+    parts = (component(kind, tree.get(kind, SETTINGS[kind].default)) for kind in COMPONENTS)
+    return _joined(*parts).model_validate(tree)
+
+
+@cache
+def _joined(learner: type[Config], game: type[Config]) -> type[Config]:
+    return type("Config", (learner, game), {"__module__": __name__})

@@ -1,0 +1,61 @@
+"""Typed settings, in sections, addressed by dotted keys."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic.fields import FieldInfo
+
+
+def setting(default: Any, meaning: str, **limits: Any) -> Any:
+    """A setting at its default is left out of a trial's identity, so a default never changes."""
+    return Field(default, description=meaning, **limits)
+
+
+class Section(BaseModel):
+    # Unknown keys are the planner's to refuse: a stored config may hold any other learner's.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, strict=True, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole_floats_are_ints(cls, value: Any) -> Any:
+        """Lets `episodes=1e5` through; float settings turn the int back."""
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def declared(section: type[Section]) -> dict[str, FieldInfo]:
+    found: dict[str, FieldInfo] = {}
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            found |= {f"{name}.{key}": f for key, f in declared(type(field.default)).items()}
+        else:
+            found[name] = field
+    return found
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def nest(settings: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in settings.items():
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            if not isinstance(branch.get(section), dict):
+                branch[section] = {}
+            branch = branch[section]
+        branch[name] = value
+    return tree
+
+
+def show(value: Any) -> str:
+    """A value as an override would spell it."""
+    if isinstance(value, list):
+        return f"[{','.join(map(show, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)

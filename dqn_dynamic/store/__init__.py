@@ -1,0 +1,1 @@
+"""A sweep's folder, whose files are the truth that every view shows."""

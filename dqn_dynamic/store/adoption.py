@@ -1,0 +1,90 @@
+"""Making a plan its folder's current one, without losing the one before."""
+
+import shutil
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dqn_dynamic import archive
+from dqn_dynamic.config.plan import Plan, counted
+from dqn_dynamic.config.request import origin_of
+from dqn_dynamic.errors import BadInput, Damaged
+from dqn_dynamic.store import checkpoints
+from dqn_dynamic.store.folder import Say, SweepFolder, time_stamp
+from dqn_dynamic.store.inventory import Failure, Inventory
+from dqn_dynamic.store.results import Results
+
+
+def check_same_sweep(folder: SweepFolder, plan: Plan) -> None:
+    """Refuses a folder that another file of the same name has filled."""
+    with suppress(FileNotFoundError, Damaged):
+        previous = folder.plan()
+        origin = origin_of(previous)
+        is_gone = "/" in origin and not Path(origin).exists()  # so it was probably moved
+        is_copy = previous.recipe and plan.recipe and previous.recipe.text == plan.recipe.text
+        if origin_of(plan) not in (origin, "") and not is_gone and not is_copy:
+            source = origin if "/" in origin else f"the shipped sweep {origin}"
+            raise BadInput(
+                f"{folder.path} holds the results of {source}. Give this sweep a folder of its "
+                f"own with --name, or share that one with --name {folder.name}."
+            )
+
+
+def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
+    """Damaged files are set aside, and failures that may not recur are forgotten."""
+    if not _read(folder, folder.identity_file, folder.identity, say):
+        archive.write(folder.identity_file, archive.versioned_json({"id": uuid.uuid4().hex}))
+    inventory = Inventory(folder, partial(folder.set_aside, say=say), verify=True)
+    previous = _read(folder, folder.manifest, folder.plan, say)
+    earlier = Results(previous, inventory).finished() if previous else {}
+    for key, path in list(inventory.failures.items()):
+        outcome = inventory.outcome(key)
+        is_result = isinstance(outcome, Failure) and outcome.diverged
+        if not is_result or archive.read_json(path)["format"] == 1:  # which names no code
+            path.unlink(missing_ok=True)
+            del inventory.failures[key]
+    results = Results(plan, inventory)
+    for trial in results.finished():
+        if leftover := inventory.checkpoints.pop(trial.key, None):
+            checkpoints.remove(leftover)
+
+    if previous and plan.recipe and origin_of(previous) != origin_of(plan):
+        say(f"{folder.path} was last run from {origin_of(previous)}.")
+    keys = {(arm.id, seed) for arm in plan.arms for seed in plan.possible_seeds}
+    if dropped := [t for t, each in earlier.items() if inventory.key_today(each.path) not in keys]:
+        kept = _keep_summaries(folder)
+        say(f"This plan leaves out {counted(len(dropped), 'stored trial')}; see {kept}.")
+        codes = {earlier[t].provenance["code"]: t.arm.config for t in dropped}
+        for code, config in codes.items():
+            arms = (
+                a
+                for a in plan.arms
+                if (a.config.learner, a.config.game) == (config.learner, config.game)
+            )
+            if (arm := next(arms, None)) and arm.code != code:
+                say(f"The code has changed from {code} to {arm.code}, which makes other trials.")
+    archive.write(folder.manifest, archive.versioned_json(plan.to_json()))
+    return results
+
+
+def _keep_summaries(folder: SweepFolder) -> Path:
+    kept = folder.path / "earlier" / time_stamp()
+    kept.mkdir(parents=True)
+    shutil.copy(folder.manifest, kept)
+    for path in (folder.table, folder.comparisons, folder.report, folder.figures, folder.questions):
+        if path.exists():
+            path.rename(kept / path.name)
+    return kept
+
+
+def _read(folder: SweepFolder, path: Path, read: Callable[[], Any], say: Say) -> Any:
+    try:
+        return read()
+    except FileNotFoundError:
+        return None
+    except Damaged as problem:
+        folder.set_aside(path, problem, say)
+        return None

@@ -1,0 +1,1 @@
+"""The machine: processes, signals, memory, caches and sources. Nothing here knows of sweeps."""

@@ -1,0 +1,123 @@
+"""A child process that talks to Ray or MLflow on the driver's behalf.
+
+Either can hang, crash the process that calls it, or print; none of that must reach the driver.
+The child learns of the driver's death, even by SIGKILL, from the end of their connection.
+"""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import psutil
+
+from dqn_dynamic.system.garbage import collect_garbage_rarely
+from dqn_dynamic.system.signals import STOP_SIGNALS
+
+CLOSED = "closed"
+
+
+class Message(NamedTuple):
+    kind: str
+    fields: dict[str, Any]
+    payloads: tuple[bytes, ...] = ()
+
+
+class Channel:
+    """Sending never waits for the other side, which always reads. The last message is CLOSED."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self.closed = threading.Event()
+        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        for work in (self._read, self._write):
+            threading.Thread(target=work, daemon=True).start()
+
+    def send(self, kind: str, *payloads: bytes, **fields: Any) -> None:
+        self._outbox.put(Message(kind, fields, payloads))
+
+    def receive(self, timeout: float) -> list[Message]:
+        """All that has arrived, after waiting that long for the first."""
+        messages = []
+        with suppress(queue.Empty):
+            messages.append(self.inbox.get(timeout=timeout))
+            while True:
+                messages.append(self.inbox.get_nowait())
+        return messages
+
+    def close(self) -> None:
+        self.send(CLOSED)
+        self._outbox.put(None)
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            for kind, fields, payloads in iter(self._outbox.get, None):
+                for part in (json.dumps([kind, fields, len(payloads)]).encode(), *payloads):
+                    self._connection.send_bytes(part)
+
+    def _read(self) -> None:
+        with suppress(EOFError, OSError):
+            while (header := json.loads(self._connection.recv_bytes()))[0] != CLOSED:
+                payloads = tuple(self._connection.recv_bytes() for _ in range(header[2]))
+                self.inbox.put(Message(header[0], header[1], payloads))
+        self.closed.set()
+        self.inbox.put(Message(CLOSED, {}))
+
+
+class Child(Channel):
+    """The driver's end."""
+
+    def __init__(
+        self,
+        module: str,
+        environment: Mapping[str, str],
+        log: IO[bytes] | int,
+        cwd: Path | None = None,
+    ) -> None:
+        ours, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                env=environment,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the driver alone
+            )
+        super().__init__(ours)
+
+    def dismiss(self, patience: float) -> None:
+        self.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(patience)
+        self.process.kill()
+        self.process.wait()
+
+
+def driver_channel() -> Channel:
+    """The child's end. Slurm signals every process of a job, but the driver decides what stops."""
+    collect_garbage_rarely()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    os.set_inheritable(int(sys.argv[1]), False)
+    return Channel(Connection(int(sys.argv[1])))
+
+
+def kill_descendants() -> None:
+    """Ends this process's Ray and no other, which `ray stop` cannot do."""
+    while children := psutil.Process().children(recursive=True):
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        psutil.wait_procs(children, timeout=0.05)

@@ -1,0 +1,36 @@
+"""What this machine, container or Slurm allocation has."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def cpu_type() -> str:
+    from llvmlite.binding import get_host_cpu_name
+
+    return str(get_host_cpu_name())
+
+
+def usable_cpus() -> int:
+    """Within a container's quota, the affinity mask and a Slurm allocation, which Ray ignores."""
+    from joblib import cpu_count
+
+    return int(min(cpu_count(), int(os.environ.get("SLURM_CPUS_ON_NODE", cpu_count()))))
+
+
+def usable_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
+        limits.append(megabytes * 2**20)
+    return int(min(limits))
+
+
+def show_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.{count < 1e7:d}f} MB"

@@ -1,0 +1,71 @@
+"""Hashes of the sources that can change what a trial computes."""
+
+import ast
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import resolve_name
+from pathlib import Path
+
+from dqn_dynamic.version import PACKAGE
+
+_WORKER_FOLDERS = ("compiled", "games", "learners", "training")
+# These store, name, report or export what training has computed, and change none of it.
+_BYSTANDERS = tuple(
+    f"{PACKAGE.name}.{name}."
+    for name in ("archive", "errors", "registry", "system", "version", "learners.pytorch.export")
+)
+
+
+def source_hash(*modules: str) -> str:
+    """Covers all that those modules import from this package, also inside functions."""
+    reached, waiting = set(), list(modules)
+    while waiting:
+        module = waiting.pop()
+        if module not in reached and _file(module):
+            reached.add(module)
+            waiting += [module.rpartition(".")[0], *_imports(module)]
+    return _hash(path for module in reached if (path := _file(module)))
+
+
+def current_fingerprint() -> str:
+    """Of all that a worker may run, as it is on disk now."""
+    nested = (path for folder in _WORKER_FOLDERS for path in PACKAGE.glob(f"{folder}/**/*.py"))
+    return _hash(path for path in (*PACKAGE.glob("*.py"), *nested) if path.stem != "api")
+
+
+fingerprint = cache(current_fingerprint)  # as this process first saw it
+
+
+def _hash(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for path in paths if path.stem.isidentifier()):  # no editor's files
+        digest.update(path.read_text(encoding="utf-8").encode())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _file(module: str) -> Path | None:
+    package, _, inner = module.partition(".")
+    if package != PACKAGE.name or not inner or f"{module}.".startswith(_BYSTANDERS):
+        return None
+    path = PACKAGE.joinpath(*inner.split("."))
+    return next((p for p in (path / "__init__.py", path.with_suffix(".py")) if p.is_file()), None)
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    path, found = _file(module), []
+    assert path
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    statements: list[ast.AST] = [ast.parse(path.read_bytes(), path)]
+    for node in statements:
+        if isinstance(node, ast.Import):
+            found += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            found += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+        statements += [
+            each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)
+        ]
+    return found

@@ -1,0 +1,107 @@
+"""The caller's side of the mirror. Nothing here can hold training up."""
+
+import shlex
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from enum import StrEnum
+
+import psutil
+
+from dqn_dynamic.store.folder import Say, SweepFolder
+from dqn_dynamic.system.child import CLOSED, Child
+from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.tracking.stores import Store, mlflow_environment
+
+_SILENCE_SECONDS = 20.0  # beyond a request's time-out, for stores whose client has none
+_PARTING_SECONDS = 3.0
+_WORTH_A_WORD = 200  # trials
+
+
+class Task(StrEnum):
+    FOLLOW = "follow"  # one launch, trusting what the store held when the last one ended
+    SYNC = "sync"  # check every run and every file
+    SERVE = "serve"  # check every run, then keep up with the files
+    CLEAN = "clean"  # also remove the runs whose files are gone
+
+
+class MirrorHandle:
+    def __init__(self, task: Task, folders: list[SweepFolder], store: Store, say: Say) -> None:
+        self._task, self._store, self._say, self._out = task, store, say, folders[0].out
+        self._pending = [folder.name for folder in folders]
+        self._has_warned = self._has_announced = False
+        self.experiments: dict[str, str] = {}  # ids, by sweep
+        self.is_current = True
+        environment = mlflow_environment()
+        self._patience = _SILENCE_SECONDS
+        with suppress(ValueError):
+            self._patience += float(environment["MLFLOW_HTTP_REQUEST_TIMEOUT"])
+        # Its output could hold the URI's password, so it reports through the channel alone.
+        self._mirror = Child("dqn_dynamic.tracking.process", environment, subprocess.DEVNULL)
+        paths = [str(folder.path.absolute()) for folder in folders]
+        self._mirror.send("start", task=task, folders=paths, store=asdict(store))
+
+    def wind_down(self) -> None:
+        """The training has ended. The means can be made while the report is."""
+        self._mirror.send("wind down")
+
+    def finish(self, stop: Stop, until: str | None = None) -> None:
+        """Wait while the mirror makes progress, for all sweeps or one. Says what is missing."""
+        self._mirror.send("finish")
+        alive_at, cpu_seconds = time.monotonic(), 0.0
+        while not stop.requested() and (until in self._pending if until else self._pending):
+            if self.listen(0.05) or self._cpu_seconds() > cpu_seconds + 1:
+                alive_at, cpu_seconds = time.monotonic(), self._cpu_seconds()
+            elif time.monotonic() > alive_at + self._patience:
+                self._mirror.process.kill()
+                self._give_up(list(self._pending), "it does not answer")
+
+    def close(self) -> None:
+        self._mirror.dismiss(_PARTING_SECONDS)
+
+    def listen(self, timeout: float) -> bool:
+        messages = self._mirror.receive(timeout)
+        for kind, fields, _ in messages:
+            if kind == "say":
+                self._say(fields["text"])
+            elif kind == "progress":
+                if fields["left"] > _WORTH_A_WORD and not self._has_announced:
+                    self._has_announced = True
+                    self._say(
+                        f"Bringing up to {fields['left']:,} more trials up to date in MLflow."
+                    )
+            elif kind == "done":
+                self.experiments[fields["sweep"]] = fields["id"]
+                self.is_current &= fields["is_whole"]
+                self._pending.remove(fields["sweep"])
+            elif kind == "busy":
+                self._say(f"{fields['sweep']} is running, and mirrors itself to this store.")
+                self._pending.remove(fields["sweep"])
+            elif kind == "trouble" and fields["is_final"]:
+                self._give_up([fields["sweep"]], fields["reason"])
+            elif kind == "trouble" and not self._has_warned:
+                self._has_warned = True
+                store = self._store.shown(self._out)
+                self._say(f"MLflow at {store} is failing ({fields['reason']}); trying on.")
+            elif kind == CLOSED and self._pending:
+                self._give_up(list(self._pending), "the mirror's process ended")
+        return bool(messages)
+
+    def _give_up(self, sweeps: list[str], reason: str) -> None:
+        self._pending = [sweep for sweep in self._pending if sweep not in sweeps]
+        self.is_current = False
+        text = f"Not mirrored to {self._store.shown(self._out)}: {', '.join(sweeps)} ({reason})."
+        if self._task is Task.FOLLOW:
+            text += " All results are stored. Catch up with: dqn-dynamic sync"
+            text += f" --out {shlex.quote(str(self._out))}" + " --tracking-uri URI" * bool(
+                self._store.uri
+            )
+        self._say(text)
+
+    def _cpu_seconds(self) -> float:
+        """Checking or migrating a large store is silent, but not idle."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self._mirror.process.pid)
+            return float(sum(each.cpu_times().user for each in (process, *process.children())))
+        return 0.0

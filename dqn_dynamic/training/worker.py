@@ -1,0 +1,126 @@
+"""What a worker does: take a trial a few seconds further, and hand its state back.
+
+That is a slice. A worker keeps nothing between slices, so any worker can run the next one, a lost
+worker costs one slice, and the driver can save at any moment without asking anybody.
+"""
+
+import json
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock
+
+from dqn_dynamic import archive
+from dqn_dynamic.component import Config
+from dqn_dynamic.errors import Diverged, describe
+from dqn_dynamic.registry import parse_config
+from dqn_dynamic.system.cache import kernel_cache
+from dqn_dynamic.system.garbage import collect_garbage_rarely
+from dqn_dynamic.system.sources import current_fingerprint
+
+_NOT_WORTH_A_PAUSE = 1.0  # seconds
+_loaded: set[tuple[type[Config], str]] = set()
+
+
+class State(StrEnum):
+    PAUSED = "paused"
+    FINISHED = "finished"
+    DIVERGED = "diverged"
+    FAILED = "failed"  # it raised
+    REFUSED = "refused"  # the worker has other code than the driver
+    LOST = "lost"  # the worker died
+
+
+class Job(NamedTuple):
+    settings: dict[str, Any]
+    code: str  # as the trial's identity has it
+    fingerprint: str  # of the driver's sources
+    seconds: float
+    snapshot: bytes = b""
+
+
+class Slice(NamedTuple):
+    state: State
+    snapshot: bytes = b""  # once FINISHED, the result without its curves
+    curves: bytes = b""  # an archive of this slice's episodes, if it had any
+    reason: str = ""
+    trace: str = ""
+
+
+def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
+    settings, code, fingerprint, seconds, snapshot = job
+    config = parse_config(settings)
+    if (type(config), fingerprint) not in _loaded:
+        if current_fingerprint() == fingerprint:
+            _compile_once(config, should_stop)
+            if should_stop():
+                return Slice(State.PAUSED, snapshot)
+            rehearse(config)  # loads the kernels, off the clock
+        # Also after the imports, since an edit meanwhile would train under the old identity.
+        if current_fingerprint() != fingerprint:
+            return Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
+        _loaded.add((type(config), fingerprint))
+    from dqn_dynamic.training.trainer import Trainer
+
+    trainer, deadline = Trainer(config, snapshot, code), time.monotonic() + seconds
+
+    def should_pause() -> bool:
+        is_late = time.monotonic() > deadline
+        return should_stop() or (is_late and trainer.seconds_left() > _NOT_WORTH_A_PAUSE)
+
+    try:
+        is_done = trainer.train(should_pause) and trainer.play_final_games(should_pause)
+    except Diverged as error:
+        return Slice(State.DIVERGED, reason=str(error))
+    curves = archive.pack({}, arrays) if (arrays := trainer.curves()) else b""
+    if is_done:
+        return Slice(State.FINISHED, trainer.result(), curves)
+    return Slice(State.PAUSED, trainer.snapshot(), curves)
+
+
+def failure(error: Exception) -> Slice:
+    return Slice(State.FAILED, reason=describe(error), trace=traceback.format_exc())
+
+
+def compiled_marker(config: Config) -> Path:
+    return kernel_cache() / f"{config.game}-{config.learner}.compiled"
+
+
+def _compile_once(config: Config, should_stop: Callable[[], bool]) -> None:
+    """One process on a machine compiles for all. It then ends, and its memory goes with it."""
+    marker = compiled_marker(config)
+    if marker.exists():
+        return
+    with suppress(OSError), FileLock(marker.with_suffix(".lock")):
+        if marker.exists():
+            return
+        command = [sys.executable, "-P", "-m", __name__, json.dumps(config.model_dump())]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as compiler:
+            while compiler.returncode is None and not should_stop():
+                with suppress(subprocess.TimeoutExpired):
+                    compiler.wait(0.1)
+            compiler.kill()
+        if compiler.returncode == 0:  # if not, the trial itself will meet the error and report it
+            marker.touch()
+
+
+def rehearse(config: Config) -> None:
+    from dqn_dynamic.training.trainer import Trainer
+
+    trainer = Trainer(config.miniature())
+    with suppress(Diverged):
+        trainer.train()
+    with suppress(Diverged):
+        trainer.play_final_games()
+
+
+if __name__ == "__main__":
+    collect_garbage_rarely()
+    rehearse(parse_config(json.loads(sys.argv[1])))
