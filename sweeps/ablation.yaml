@@ -1,4 +1,8 @@
 question: Which parts of the strong learner earn their place? Each variant takes one away.
+compare:
+  measure: heuristic_score
+  margin: 0.02
+  reference: everything
 axes:
   seed: range(10, 15)
 settings:

@@ -1,4 +1,6 @@
 question: Do SOINN features learn better or faster than a CNN, or than the planes themselves?
+compare:
+  reference: cnn
 axes:
   seed: range(10)
 settings:

@@ -1,4 +1,7 @@
 question: Can sparse weights let p2 keep the SOINNs small, at the same win rate and in less time?
+compare:
+  measure: [mean_win_rate, final_win_rate]
+  reference: dense
 axes:
   seed: range(10)
 settings:

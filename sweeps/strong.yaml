@@ -1,4 +1,8 @@
 question: Can SOINN features play well, and beat the raw planes in the same CPU time?
+compare:
+  measure: heuristic_score
+  margin: 0.02
+  reference: patches
 axes:
   seed: range(10, 15)  # lower seeds, and those from 1000, have been used for tuning
 settings:

@@ -51,7 +51,7 @@ def answer(
 ) -> list[str]:
     sentences = [
         _lead(results, MEASURES[question.measures[0]], standings),
-        _verdicts(results, question, comparisons),
+        verdicts(results, question, comparisons),
         _still_open(results, question, comparisons),
     ]
     return [sentence for sentence in sentences if sentence]
@@ -76,7 +76,7 @@ def _lead(results: Results, measure: Measure, standings: list[Standing]) -> str:
     return f"{text}, clear of every other arm." if is_clear else f"{text}."
 
 
-def _verdicts(results: Results, question: Question, comparisons: list[Comparison]) -> str:
+def verdicts(results: Results, question: Question, comparisons: list[Comparison]) -> str:
     clauses, plan = [], results.plan
     for measure in (MEASURES[name] for name in question.measures):
         parts = []

@@ -5,7 +5,7 @@ import re
 TAG = "mlflow.note.content"
 _LONGEST = 5000  # what an experiment's tag holds
 _LINK = (
-    r"\[(?:Open the report|Open the curves|Replaced: open the current run|seed \d+)\]"
+    r"\[(?:Open the (?:report|curves)(?:\\.|[^\]\\])*|Replaced: open the current run|seed \d+)\]"
     r"\(#/experiments/[^)\s]*\)"
 )
 _OURS = re.compile(rf"{_LINK}(?: · {_LINK})*")
@@ -25,3 +25,8 @@ def with_links(description: str, links: list[str], insist: bool = False) -> str:
 
 def note_in(description: str) -> str:
     return _OURS.sub("", description).strip()
+
+
+def as_text(text: str) -> str:
+    """So that Markdown shows it as it is."""
+    return re.sub(r"[\\`*_\[\]<>&~$|]", r"\\\g<0>", text)

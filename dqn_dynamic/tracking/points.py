@@ -8,6 +8,7 @@ import numpy as np
 from dqn_dynamic.component import Config
 from dqn_dynamic.store.curves import Arrays, sample_steps, sampled
 from dqn_dynamic.store.inventory import Result
+from dqn_dynamic.tracking.view import PERCENTS
 
 _WIN_RATE_POINTS, _OTHER_POINTS = 100, 20
 _LONGEST_SILENCE = 200  # episodes before a trial's first point
@@ -48,7 +49,9 @@ def mean_points(trials: Iterable[Points]) -> Points:
         for key, curve in points.items():
             if not key.startswith(_NOT_AVERAGED):
                 series[key].append(curve)
-    return {
+    means = {
         key: (each[0][0], np.ma.masked_invalid([v for _, v in each]).mean(0).filled(np.nan))
         for key, each in series.items()
     }
+    rates = {name: means[rate] for name, rate in PERCENTS.items() if rate in means}
+    return means | {name: (steps[-1:], 100 * rate[-1:]) for name, (steps, rate) in rates.items()}

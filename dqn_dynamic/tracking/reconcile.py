@@ -12,11 +12,12 @@ from dqn_dynamic import archive
 from dqn_dynamic.config.plan import Arm
 from dqn_dynamic.errors import describe
 from dqn_dynamic.report.build import current_page
+from dqn_dynamic.report.words import verdicts
 from dqn_dynamic.settings import nest
 from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.store.inventory import Key, Result, key_of
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.tracking import artifacts, view
+from dqn_dynamic.tracking import artifacts, descriptions, view
 from dqn_dynamic.tracking.experiment import (
     COLOUR,
     CONTENT,
@@ -240,7 +241,14 @@ class Pass:
             f"[Open the report]({self._experiment.link(run)}/artifacts/report.html)",
             f"[Open the curves]({view.link('', self._experiment.id).lstrip('/')})",
         ]
-        self._experiment.describe(None, links)
+        if self._mode.with_means:
+            said = verdicts(self._results, self._results.plan.compare, self._results.comparisons())
+            answer = (
+                links[0].replace("](", f". {descriptions.as_text(said[:600])}](")
+                if said
+                else links[0]
+            )
+            self._experiment.describe(None, [links[1], answer])
         return links
 
     def _leave_behind(self, run: Run, earlier: dict[str, Arm]) -> None:

@@ -3,6 +3,7 @@
 `mlflow server` would add a large idle process, and an assistant that runs shell commands.
 """
 
+import json
 import os
 import secrets
 import socket
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 
 import uvicorn
 from flask import make_response, request
+from mlflow import MlflowClient
 from mlflow.server import app
 
 from dqn_dynamic.tracking import view
@@ -22,12 +24,11 @@ _REFUSAL = "Open the link that `dqn-dynamic ui` printed. It carries the token fo
 
 @app.get("/sweep/<int:experiment_id>")
 def open_sweep(experiment_id: int) -> Any:
-    # On a first visit the assistant's panel would take the room that the table needs, and every
-    # link that MLflow makes itself would lead to its pages for language models.
+    ids = [each.experiment_id for each in MlflowClient().search_experiments()]
     response = make_response(f"""<!doctype html><script>
-        localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
-        localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
-        location.replace("{view.link("", str(experiment_id))}");
+        for (const [key, value] of Object.entries({json.dumps(view.local_storage(ids))}))
+            if (localStorage.getItem(key) === null) localStorage.setItem(key, value);
+        location.replace("{view.link("", str(experiment_id), is_shared=False)}");
     </script>""")
     response.set_cookie(app.config["COOKIE"], app.config["TOKEN"], httponly=True, samesite="Lax")
     return response

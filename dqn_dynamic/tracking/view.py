@@ -1,13 +1,23 @@
 """The prepared view of the MLflow UI. Its format is MLflow's own, so a browser test guards it."""
 
 import json
+from urllib.parse import urlencode
 
 _KEY = "overview"
 TAG = f"mlflow.sharedViewState.{_KEY}"
-SUMMARY = ("final_win_rate", "mean_win_rate", "heuristic_score", "p2_acceptance", "train_seconds")
+_SHOWN = "tags.shown = 'yes'"  # each arm's mean, and the trials that are running
+_COLUMNS = ("seeds", "mean_win_rate", "p2_acceptance", "train_seconds")
+# A bar shows two decimals, which would not tell the variants' rates apart.
+PERCENTS = {"mean_win_percent": "mean_win_rate", "p2_percent": "p2_acceptance"}
+_BARS = {
+    "mean_win_percent": "Mean wins, %",
+    "p2_percent": "p2 accepted, %",
+    "train_seconds": "Seconds",
+}
+_ORDER = {"orderByKey": "tags.`mlflow.runName`", "orderByAsc": "true"}
 
-_CARD = {"deleted": False, "isGenerated": False}
-_SECTION = _CARD | {"display": True, "isReordered": True, "columns": 1}
+_CARD = {"deleted": False, "isGenerated": False, "runsCountToCompare": 100}
+_SECTION = {"deleted": False, "isGenerated": False, "display": True, "isReordered": True}
 _CURVES = _CARD | {
     "uuid": "curves",
     "metricSectionId": "curves",
@@ -18,37 +28,49 @@ _CURVES = _CARD | {
     "scaleType": "linear",
     "xAxisScaleType": "linear",
     "lineSmoothness": 0,
-    "runsCountToCompare": 100,
     "range": {},
-}
-_TABLE = _CARD | {
-    "uuid": "table",
-    "metricSectionId": "table",
-    "type": "DIFFERENCE",
-    "chartName": "Means over all seeds",
-    "compareGroups": ["Model metrics"],
-    "showChangeFromBaseline": False,
-    "showDifferencesOnly": False,
-    "baselineColumnUuid": "",
-    "runsCountToCompare": 100,
 }
 STATE = json.dumps(
     {
-        "searchFilter": "tags.shown = 'yes'",
-        "orderByKey": "tags.`mlflow.runName`",
+        "searchFilter": _SHOWN,
+        "orderByKey": _ORDER["orderByKey"],
         "orderByAsc": True,
         "runsHiddenMode": "SHOW_ALL",
-        "selectedColumns": [f"metrics.`{name}`" for name in ("seeds", *SUMMARY)],
+        "autoRefreshEnabled": True,
+        "selectedColumns": [*(f"metrics.`{name}`" for name in _COLUMNS), "tags.`verdict`"],
         "compareRunSections": [
-            _SECTION | {"uuid": "curves", "name": "Win rate, over all seeds", "cardHeight": 360},
-            _SECTION | {"uuid": "table", "name": "Results", "cardHeight": 400},
+            _SECTION | {"uuid": "curves", "name": "Win rate", "columns": 1, "cardHeight": 330},
+            _SECTION | {"uuid": "means", "name": "Means", "columns": 3, "cardHeight": 330},
         ],
-        "compareRunCharts": [_CURVES, _TABLE],
+        "compareRunCharts": [
+            _CURVES,
+            *(
+                _CARD
+                | {"uuid": name, "metricSectionId": "means", "type": "BAR"}
+                | {"metricKey": name, "displayName": title}
+                for name, title in _BARS.items()
+            ),
+        ],
         "isAccordionReordered": True,
     }
 )
 
 
-def link(server: str, experiment_id: str) -> str:
-    query = f"workflowType=machine_learning&compareRunsMode=CHART&viewStateShareKey={_KEY}"
-    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
+def link(server: str, experiment_id: str, is_shared: bool = True) -> str:
+    """A shared view works in any browser, under a banner. The other needs `local_storage`."""
+    query = {"workflowType": "machine_learning", "compareRunsMode": "CHART"}
+    query |= {"viewStateShareKey": _KEY} if is_shared else {"searchFilter": _SHOWN} | _ORDER
+    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{urlencode(query)}"
+
+
+def local_storage(experiment_ids: list[str]) -> dict[str, str]:
+    """What makes it a browser's own view of each sweep, however the user gets there."""
+    return {
+        # The assistant's panel would take the room, and links would lead to the pages for LLMs.
+        "mlflow.assistant.fab.autoOpenedOnFirstLoad_v1": "true",
+        "mlflow.workflowType_v1": '"machine_learning"',
+        **{
+            f'MLflowLocalStorage-1.1-ExperimentPage-["{each}"]-ReactComponentState': STATE
+            for each in experiment_ids
+        },
+    }

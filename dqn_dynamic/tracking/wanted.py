@@ -1,6 +1,5 @@
 """What the store should hold, worked out from a sweep's files."""
 
-import colorsys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from dqn_dynamic.store.results import Results
 
 _MAX_RUN_NAME = 240
 _EARLIER_COLOUR = "#B8A9A0"
-_SHADES = (0.0, 0.22, -0.13, 0.36, 0.11)  # of lightness, for one sweep after another
+_SHADES = (0.0, 0.4, -0.4, 0.6, -0.2, 0.2)  # for one sweep after another
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Wanted:
         return "; ".join(verdicts) or ("reference" if len(self._plan.arms) > 1 else "")
 
 
-def _shaded(colour: str, shift: float) -> str:
-    hue, lightness, saturation = colorsys.rgb_to_hls(*(b / 255 for b in bytes.fromhex(colour[1:])))
-    shaded = colorsys.hls_to_rgb(hue, min(max(lightness + shift, 0.05), 0.8), saturation)
-    return f"#{bytes(round(255 * part) for part in shaded).hex().upper()}" if shift else colour
+def _shaded(colour: str, share: float) -> str:
+    """Mixed with that share of white, or of black if it is negative."""
+    mixed = (part + abs(share) * (255 * (share > 0) - part) for part in bytes.fromhex(colour[1:]))
+    return f"#{bytes(map(round, mixed)).hex().upper()}"
