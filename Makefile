@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYTEST_MARKS ?= not cluster
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
@@ -12,7 +13,7 @@ test: lint
 
 # With the slower tests, which start and kill processes and drive a browser.
 test-all: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not cluster'
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m '$(PYTEST_MARKS)'
 
 # After a change to the training code that is meant to keep its results. See docs/extending.md.
 behaviours: .venv/.installed-test

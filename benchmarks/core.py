@@ -35,7 +35,7 @@ def seconds_to_goal(*overrides: str) -> float:
         model = Model(trial.config, trial.learner.model())
         results = model.series(RANDOM, OUR_GAMES, 0.0, stream(trial.episode, Purpose.LATER_GAMES))
         if np.mean(results > 0) >= GOAL:
-            return float(trial.seconds[trial.episode - 1])
+            return float(trial.totals["seconds"])
     return np.inf
 
 
@@ -128,7 +128,7 @@ def rows() -> Rows:
         trials = [training(f"variant={name}", f"seed={seed}") for name in ("baseline", "p1", "p2")]
         while unfinished := [each for each in trials if each.episode < each.config.episodes]:
             train_a_little(min(unfinished, key=lambda each: each.episode))
-        seconds += [trial.seconds[-1] for trial in trials]
+        seconds += [trial.totals["seconds"] for trial in trials]
     yield (
         "p1 and p2 over the baseline",
         f"{seconds[1] / seconds[0] - 1:+.1%} and {seconds[2] / seconds[0] - 1:+.1%}",

@@ -10,7 +10,9 @@ from typing import Any
 
 import psutil
 
-from dqn_dynamic.config.planner import plan_trial
+from dqn_dynamic.config.request import Request, plan_trial
+from dqn_dynamic.system.sources import fingerprint
+from dqn_dynamic.training.worker import load
 from dqn_dynamic.training.trainer import Trainer
 
 Rows = Iterator[tuple[str, str]]
@@ -18,13 +20,15 @@ COMMAND = (sys.executable, "-m", "dqn_dynamic")
 
 
 def training(*overrides: str) -> Trainer:
-    return Trainer(plan_trial(overrides).trials[0].config)
+    config = plan_trial(Request(overrides)).trials[0].config
+    load(config, fingerprint())
+    return Trainer(config)
 
 
 def episodes_per_second(*overrides: str) -> float:
     trial = training(*overrides)
     trial.train()
-    return trial.episode / float(trial.seconds[-1])
+    return trial.episode / float(trial.totals["seconds"])
 
 
 @dataclass

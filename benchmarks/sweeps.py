@@ -8,8 +8,9 @@ from pathlib import Path
 
 from benchmarks.measure import COMMAND, Rows, cost
 from dqn_dynamic import archive, run_trial
-from dqn_dynamic.tracking.stores import ENVIRONMENT, embedded_uri, open_client
-from dqn_dynamic.cluster.ray_pool import usable_cpus
+from dqn_dynamic.tracking import embedded
+from dqn_dynamic.tracking.stores import mlflow_environment
+from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.cluster.ray_settings import ray_environment
 
 # As cheap as a real trial gets. The peer's trials compute nothing at all.
@@ -20,9 +21,9 @@ def hydra_launcher_cpu_seconds(folder: Path) -> float:
     # Outside the environment, since its pins would downgrade ours.
     install = (sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder)
     cost(*install, "hydra-ray-launcher")
-    open_client(folder, None)
-    environment = ray_environment(folder, loopback_only=True) | ENVIRONMENT
-    environment |= {"PYTHONPATH": str(folder), "MLFLOW_TRACKING_URI": embedded_uri(folder)}
+    embedded.create(embedded.database(folder))
+    environment = mlflow_environment() | ray_environment(folder, "127.0.0.1")
+    environment |= {"PYTHONPATH": str(folder), "MLFLOW_TRACKING_URI": embedded.uri(folder)}
     app = Path(__file__).with_name("hydra_launcher_app.py")
     options = (
         "hydra/launcher=ray",

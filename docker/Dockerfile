@@ -1,7 +1,8 @@
 # From the repository's root:  docker build -f docker/Dockerfile -t dqn-dynamic .
 FROM python:3.11-slim AS build
-# PyPI's torch brings several GB of CUDA with it.
-ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/cpu"
+# For GPUs, name one of PyTorch's CUDA builds: --build-arg TORCH=cu128. It adds several GB.
+ARG TORCH=cpu
+ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/$TORCH"
 ENV PIP_NO_CACHE_DIR=1 PATH=/opt/venv/bin:$PATH
 WORKDIR /source
 COPY constraints.txt .

@@ -3,7 +3,7 @@ name: dqn-dynamic
 
 x-service: &service
   image: dqn-dynamic
-  build: {context: .., dockerfile: docker/Dockerfile}
+  pull_policy: never  # the mlflow service builds it, once, and the others wait for that service
   init: true
   restart: unless-stopped
 
@@ -32,6 +32,8 @@ services:
 
   mlflow:
     <<: *service
+    build: {context: .., dockerfile: docker/Dockerfile, args: {TORCH: "${TORCH:-cpu}"}}
+    pull_policy: build
     command:
       - mlflow
       - server

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -36,7 +37,7 @@ class Launch:
 
     def __init__(self, *args, env=None, prefix=(), program=None, **options):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [*prefix, *(program or [sys.executable, "-m", "dqn_dynamic"]), *args]
+        command = [*prefix, *(program or [sys.executable, "-P", "-m", "dqn_dynamic"]), *args]
         self.process = subprocess.Popen(
             [str(word) for word in command],
             env=os.environ | {key: str(value) for key, value in (env or {}).items()},
@@ -104,6 +105,21 @@ def hashes(out, sweep="smoke"):
     return sorted((row["variant"], row["seed"], row["weights_sha256"]) for row in table(out, sweep))
 
 
+def verdicts(folder):
+    with (folder / "comparisons.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def edited_copy(folder, source, old, new):
+    """The environment in which commands run a copy of the package with one edit."""
+    for name in ("dqn_dynamic", "conf", "sweeps"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    text = (path := folder / "dqn_dynamic" / source).read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+    return {"PYTHONPATH": folder}
+
+
 def checkpoints(out):
     return list(out.glob("*/checkpoints/*.npz"))
 
@@ -137,8 +153,6 @@ def mirrored(store):
 
 @contextmanager
 def browser():
-    import shutil
-
     import pytest
     from playwright.sync_api import sync_playwright
 
@@ -147,5 +161,5 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        yield launched.new_page(viewport={"width": 1500, "height": 950})
+        yield launched.new_page(viewport={"width": 1280, "height": 1100})
         launched.close()

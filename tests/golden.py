@@ -57,7 +57,9 @@ def refresh():
         if not known or all(old == new for old, new in pairs):
             known.setdefault(machine, found)
         if machine not in known:
-            problems.append(f"{case}: nothing is recorded for {machine}. Run this before your edit.")
+            problems.append(
+                f"{case}: nothing is recorded for {machine}. Run this before your edit."
+            )
         elif known[machine] != found:
             problems.append(f"{case}: other results. If that is meant, raise its `behaviour`.")
     every = {(kind, name) for kind, names in COMPONENTS.items() for name in names}

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.learners.base import NODES
 from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, RETIRED, SIZE
+from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from dqn_dynamic.tracking.stores import ENVIRONMENT
+from dqn_dynamic.tracking.stores import mlflow_environment
 from tests.commands import Launch, hashes, is_alive, mirrored, title, wait_for
 
 SWEEP = ("sweep", "smoke", "seed=range(3)", "episodes=8000")
@@ -58,7 +58,7 @@ def soak(folder, kills, rng):
 
 
 if __name__ == "__main__":
-    os.environ.update(ENVIRONMENT)
+    os.environ.update(mlflow_environment())
     with tempfile.TemporaryDirectory() as name:
         try:
             soak(Path(name), int(sys.argv[1]) if sys.argv[1:] else 50, random.Random(0))

@@ -58,7 +58,7 @@ class ArmMaker:
     def make(self, point: Layer) -> Candidate:
         """The sweep's settings, its variant's entry and its axes are overrides, in that order."""
         chosen = (self._sweep.settings | point).get("variant")
-        name = chosen and self._checked_name(chosen)
+        name = self._checked_name(chosen) if chosen and chosen.value is not None else None
         entry = self._sweep.variants.get(name or "", {})
         overrides = self._sweep.settings | entry | point
         groups = {key: value for key, value in overrides.items() if self.is_group(key)}

@@ -119,9 +119,12 @@ class Plan:
         more = f", then more seeds until settled, up to {self.max_seeds}" if self.max_seeds else ""
         lines = [f"{self.name}: {arms} × {seeds} = {trials}{more}"]
         for arm, values in zip(self.arms[:most_arms], differences(self.arms), strict=False):
-            if text := " ".join(f"{key}={value}" for key, value in values.items()):
+            if values.keys() - set(self.varying):  # else its label says it all
+                text = " ".join(f"{key}={value}" for key, value in values.items())
                 lines.append(f"  {self.label(arm)}: {text}")
-        if most_arms and len(self.arms) > most_arms:
+        if len(lines) == 1 and (axes := [key for key in self.varying if key != "variant"]):
+            lines.append(f"  The arms differ in {', '.join(axes)}.")
+        elif most_arms and len(self.arms) > most_arms:
             lines.append(f"  ... and {len(self.arms) - most_arms:,} more, which --dry-run lists")
         return "\n".join([*lines, *self.notes])
 

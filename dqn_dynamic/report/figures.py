@@ -174,7 +174,7 @@ class Figures:
         axes.hlines(range(len(column)), *np.clip(ends, *limits).T, color="black", lw=1.2)
         means = [scale * each.estimate.difference for each in column]
         fills = ["white" if c.estimate.verdict is Verdict.UNDECIDED else "black" for c in column]
-        axes.scatter(means, range(len(column)), 18, fills, "D", edgecolors="black", zorder=3)
+        axes.scatter(means, range(len(column)), s=18, c=fills, marker="D", ec="black", zorder=3)
         axes.set(xlim=limits, title=measure.title.capitalize())
         axes.set_xlabel("Difference" + f" ({unit})" * bool(unit))
         axes.grid(False)

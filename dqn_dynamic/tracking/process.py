@@ -5,11 +5,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from dqn_dynamic import archive
 from dqn_dynamic.errors import Damaged, describe
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Inventory
@@ -34,7 +36,7 @@ class Mirror:
         self.folder, self._store, self._channel, self._task = folder, store, channel, task
         self.lock = FileLock(folder.path / f".mlflow-{store.key}.lock")
         self._damaged: set[Path] = set()
-        self._inventory = Inventory(folder, self._name_damage, verify=task is Task.SYNC)
+        self._inventory = Inventory(folder, self._name_damage)
         self._memory, self._seen, self._is_behind = Memory(), object(), True
         self._means_at, self._means_wait = 0.0, FIRST_MEANS_SECONDS
         self._is_thorough = task is not Task.FOLLOW
@@ -66,6 +68,8 @@ class Mirror:
         mode = Mode(running, with_means, self._is_thorough, removes=self._task is Task.CLEAN)
         results, began = Results(self.folder.plan(), self._inventory), time.monotonic()
         told_at = began
+        for path in set(self._inventory.results.values()) if self._task is Task.SYNC else ():
+            self._inventory.attempt(path, partial(archive.read_meta, verify=True))
         for left in Pass(self.experiment, results, mode, self._memory).steps():
             if (now := time.monotonic()) > told_at + 1:
                 told_at = now
@@ -103,7 +107,7 @@ class Mirror:
     def _name_damage(self, path: Path, problem: Damaged) -> None:
         if path not in self._damaged:
             self._damaged.add(path)
-            self._say(f"{problem}. It is not mirrored; run the sweep again to recompute it.")
+            self._say(f"{problem}. Run the sweep again to recompute it.")
 
     def _say(self, text: str) -> None:
         self._channel.send("say", text=text)

@@ -157,6 +157,8 @@ class Pass:
     def _trial(self, wanted: WantedTrial) -> None:
         trial, result, experiment = wanted.trial, wanted.result, self._experiment
         run, running = self._claim(*trial.key), self._mode.running
+        if trial.key in self._inventory.results and not (result or wanted.failure):
+            return  # its file is damaged, and its run stays as it is
         is_stale = bool(run and _holds_another(run, wanted))
         logged = run.episode if run and not is_stale else 0
         records = None

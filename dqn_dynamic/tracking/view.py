@@ -8,12 +8,7 @@ TAG = f"mlflow.sharedViewState.{_KEY}"
 _SHOWN = "tags.shown = 'yes'"  # each arm's mean, and the trials that are running
 _COLUMNS = ("seeds", "mean_win_rate", "p2_acceptance", "train_seconds")
 # A bar shows two decimals, which would not tell the variants' rates apart.
-PERCENTS = {"mean_win_percent": "mean_win_rate", "p2_percent": "p2_acceptance"}
-_BARS = {
-    "mean_win_percent": "Mean wins, %",
-    "p2_percent": "p2 accepted, %",
-    "train_seconds": "Seconds",
-}
+PERCENTS = {"mean_win_pct": "mean_win_rate", "p2_accept_pct": "p2_acceptance"}
 _ORDER = {"orderByKey": "tags.`mlflow.runName`", "orderByAsc": "true"}
 
 _CARD = {"deleted": False, "isGenerated": False, "runsCountToCompare": 100}
@@ -45,10 +40,8 @@ STATE = json.dumps(
         "compareRunCharts": [
             _CURVES,
             *(
-                _CARD
-                | {"uuid": name, "metricSectionId": "means", "type": "BAR"}
-                | {"metricKey": name, "displayName": title}
-                for name, title in _BARS.items()
+                _CARD | {"uuid": name, "metricSectionId": "means", "type": "BAR", "metricKey": name}
+                for name in (*PERCENTS, "train_seconds")
             ),
         ],
         "isAccordionReordered": True,

@@ -57,16 +57,10 @@ class Slice(NamedTuple):
 def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
     settings, code, fingerprint, seconds, snapshot = job
     config = parse_config(settings)
-    if (type(config), fingerprint) not in _loaded:
-        if current_fingerprint() == fingerprint:
-            _compile_once(config, should_stop)
-            if should_stop():
-                return Slice(State.PAUSED, snapshot)
-            rehearse(config)  # loads the kernels, off the clock
-        # Also after the imports, since an edit meanwhile would train under the old identity.
-        if current_fingerprint() != fingerprint:
-            return Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
-        _loaded.add((type(config), fingerprint))
+    if not load(config, fingerprint, should_stop):
+        if should_stop():
+            return Slice(State.PAUSED, snapshot)
+        return Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
     from dqn_dynamic.training.trainer import Trainer
 
     trainer, deadline = Trainer(config, snapshot, code), time.monotonic() + seconds
@@ -83,6 +77,18 @@ def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
     if is_done:
         return Slice(State.FINISHED, trainer.result(), curves)
     return Slice(State.PAUSED, trainer.snapshot(), curves)
+
+
+def load(config: Config, fingerprint: str, should_stop: Callable[[], bool] = lambda: False) -> bool:
+    """Get the kernels ready, off the clock. False for other sources than those, or on a stop."""
+    if (key := (type(config), fingerprint)) not in _loaded and current_fingerprint() == fingerprint:
+        _compile_once(config, should_stop)
+        if not should_stop():
+            _rehearse(config)
+            # Again after the imports, since an edit meanwhile would train under the old identity.
+            if current_fingerprint() == fingerprint:
+                _loaded.add(key)
+    return key in _loaded
 
 
 def failure(error: Exception) -> Slice:
@@ -111,7 +117,7 @@ def _compile_once(config: Config, should_stop: Callable[[], bool]) -> None:
             marker.touch()
 
 
-def rehearse(config: Config) -> None:
+def _rehearse(config: Config) -> None:
     from dqn_dynamic.training.trainer import Trainer
 
     trainer = Trainer(config.miniature())
@@ -123,4 +129,4 @@ def rehearse(config: Config) -> None:
 
 if __name__ == "__main__":
     collect_garbage_rarely()
-    rehearse(parse_config(json.loads(sys.argv[1])))
+    _rehearse(parse_config(json.loads(sys.argv[1])))

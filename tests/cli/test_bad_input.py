@@ -4,8 +4,12 @@ import socket
 
 import pytest
 
-from dqn_dynamic.cluster.ray_node import free_port
+from dqn_dynamic.cluster.addresses import free_port
 from tests.commands import Launch
+
+BOMB = "a0: &a0 [1]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(9)
+)
 
 
 def refused(folder, *args):
@@ -14,6 +18,7 @@ def refused(folder, *args):
     assert launch.exit_code() == 2, launch.output
     assert launch.output.count("\n") == 1, launch.output
     assert set(folder.rglob("*")) == before
+    assert "ss#1" not in launch.output
     return launch.output
 
 
@@ -52,6 +57,22 @@ def refused(folder, *args):
         ("sweep --out /tmp/ray/results", "Ray's temp folder"),
         ("sweep --tracking-uri mlruns", "tracking URI"),
         ("sweep --config-dir nowhere", "not a folder"),
+        ("sweep hydra/launcher=ray", "dqn-dynamic submit"),
+        ("sweep +hydra.sweeper.params.seed=1", "`axes:`"),
+        ("sweep q.gamma=${q.epsilon} q.epsilon=${q.gamma}", "q.gamma → q.epsilon → q.gamma"),
+        ("sweep q.gamma=${nothing}", "cannot resolve q.gamma"),
+        ("sweep network.hidden=${seed}", "cannot depend on the seed"),
+        ("sweep ~seed", "only a group"),
+        ("sweep --name ../up", "cannot be named"),
+        ("sweep --measure wins", "no measure wins"),
+        ("sweep --reference p3", "no arm p3"),
+        ("sweep --margin 1", "a point is 0.01"),
+        ("sweep --max-seeds 50", "--settle"),
+        ("sweep --settle --max-seeds 5", "10, the seeds listed"),
+        ("sweep --settle variant=p1", "two arms"),
+        ("sweep seed=range(5000) --workers 5000", "workers fit"),
+        ("sweep --tracking-uri http://ann:p@ss#1@127.0.0.1", "Percent-encode"),
+        ("inspect f5--d6", "a pass, is not legal"),
         ("train seed=1,2", "Use `sweep`"),
         ("swep", "Did you mean sweep?"),
         ("inspect f5f5", "Move 2, 'f5', is not legal"),
@@ -79,6 +100,9 @@ def test_arguments(tmp_path, command, message):
         (b"axis:\n  seed: 0\n", "Did you mean axes?"),
         (b"settings:\n  soinn:\n    max_age: -1\n", "line 3: soinn.max_age cannot be -1"),
         (b"axes: &a\n  seed: *a\n", "aliases"),
+        (BOMB.encode(), "limit of 200,000 values"),
+        (b"hydra:\n  sweeper:\n    params: {seed: 1}\n", "`axes:`"),
+        (b"compare:\n  measures: x\n", "line 2: `compare` has no measures"),
         (b"question: !!python/name:os.system\n", "broken YAML"),
         ("# 実験\n".encode("shift_jis"), "UTF-8"),
         (b"", "empty"),
@@ -90,6 +114,7 @@ def test_files(tmp_path, content, message):
     assert message in refused(tmp_path, "sweep", "mine.yaml")
 
 
+@pytest.mark.slow
 def test_addresses_where_no_ray_listens(tmp_path):
     closed = f"127.0.0.1:{free_port('127.0.0.1')}"
     assert "Cannot reach" in refused(tmp_path, "sweep", "--address", closed)

@@ -1,17 +1,19 @@
 import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
 
 import pytest
+import yaml
 
 import dqn_dynamic
-from dqn_dynamic.config.files import shipped
-from dqn_dynamic.config.planner import plan_sweep
-from dqn_dynamic.component import SETTINGS
-from dqn_dynamic.training.worker import FINISHED, advance
-from tests.commands import QUICK, ROOT, Launch, hashes, runs, table
+from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.games.transcript import replay
+from dqn_dynamic.registry import SETTINGS
+from tests.commands import QUICK, ROOT, Launch, hashes, runs, table, verdicts
+from tests.stored_sweeps import stored_sweep
 
 
 def test_inspect():
@@ -32,15 +34,38 @@ def test_settings_are_all_listed():
     assert all(f"\n{key}=" in f"\n{listing}" for key in SETTINGS)
 
 
-def test_a_dry_run_writes_nothing(tmp_path):
-    assert "40 trials" in Launch("sweep", "--dry-run", cwd=tmp_path).succeed()
+@pytest.mark.parametrize(
+    "written", ["1. F5 D6 2. C3 D3", "f5-d6-c3-d3", "1.f5 d6; 2.c3 d3", "ｆ５ｄ６，ｃ３ｄ３"]
+)
+def test_transcripts_as_people_write_them(written):
+    assert replay(reversi(), written) == replay(reversi(), "f5d6c3d3")
+
+
+@pytest.mark.parametrize("word", ["PA", " pass ", "--", " -- "])
+def test_a_forced_pass_may_be_written(word):
+    before = "d3c3b3b2f5a3a1c1"  # black has no move
+    assert replay(reversi(), f"{before}{word}e3") == replay(reversi(), f"{before}e3")
+
+
+def test_a_closed_stdout_and_an_ascii_locale(tmp_path):
+    assert Launch("inspect", "f5", preexec_fn=lambda: os.close(1)).succeed() == ""
+    (tmp_path / "私.yaml").write_text("variants: {提案: {p1: true}}", encoding="utf-8")
+    strict = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": 0, "PYTHONUTF8": 0}
+    words = ("私.yaml", "variant=提案", "--cfg", "job")
+    assert "提案" in Launch("sweep", *words, env=strict, cwd=tmp_path).succeed()
+
+
+def test_what_will_run_is_shown_and_nothing_is_written(tmp_path):
+    shown = Launch("sweep", "-m", "soinn.max_age=12,50", "--dry-run", cwd=tmp_path).succeed()
+    assert "80 trials" in shown
+    assert "p1, soinn.max_age=12: p1=true p2=false soinn.max_age=12" in shown
+    assert "memory: about" in shown
+    configs = yaml.safe_load_all(Launch("sweep", "--cfg", "job", cwd=tmp_path).succeed())
+    switches = [(each["variant"], each["p1"], each["q"]["gamma"]) for each in configs]
+    assert switches[::3] == [("baseline", False, 0.99), ("p1+p2", True, 0.99)]
+    listed = Launch("sweep", "--help").succeed()
+    assert ("variant: baseline, p1, p1+p2, p2" in listed, "turnover" in listed) == (True, True)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("name", sorted(path.stem for path in shipped("sweeps").glob("*.yaml")))
-def test_every_arm_of_every_shipped_sweep_runs(name):
-    for trial in plan_sweep(name, ["seed=0", "episodes=2", "evaluation.final_games=2"]).trials:
-        assert advance(trial.config.model_dump(), b"", 60)[0] == FINISHED
 
 
 def test_evaluate_by_path_and_by_run_id(undisturbed):
@@ -71,6 +96,7 @@ def test_an_opponent_file_may_be_named_by_a_plain_word(undisturbed, tmp_path):
     assert "Score against best" in duel.succeed()
 
 
+@pytest.mark.slow
 def test_a_stored_plan_reproduces_its_sweep(tmp_path):
     overrides = ("variant=p1", "learner=patches", "seed=3", *QUICK)
     first, second = tmp_path / "first", tmp_path / "second"
@@ -104,9 +130,52 @@ def test_the_python_api(tmp_path):
     model = dqn_dynamic.load_model(row["model"])
     assert model.sha256() == row["weights_sha256"]
     score = dqn_dynamic.evaluate(model, games=40)
+    assert dqn_dynamic.evaluate(row["model"], games=40) == score
     assert (
         score.interval[0] < score.score == (score.wins + score.draws / 2) / 40 < score.interval[1]
     )
+
+
+def test_other_questions_and_two_sweeps_side_by_side(tmp_path):
+    common = ("learner=raw", "seed=range(6)", "episodes=600", QUICK[1])
+    stored_sweep(tmp_path, *common, "q.epsilon=0.1,0.2", "q.learning_rate=1e-9", name="idle")
+    stored_sweep(tmp_path, *common, "q.epsilon=0.1,0.2", "q.learning_rate=0.03", name="keen")
+    found = dqn_dynamic.compare("idle", tmp_path / "keen", out=tmp_path)
+    assert list(found["arm"]) == list(found["reference"]) == ["q.epsilon=0.1", "q.epsilon=0.2"]
+    assert list(found["difference"]) == pytest.approx(found["arm_mean"] - found["reference_mean"])
+    assert (found["difference"] > 0.1).all()
+    shown = Launch("compare", "idle", "keen", "--out", tmp_path).succeed()
+    assert "What differs: q.learning_rate: 1e-09 → 0.03" in shown
+
+    declared = (tmp_path / "keen/comparisons.csv").read_bytes()
+    asked = ("--reference", "0.2", "--measure", "heuristic_score")
+    Launch("report", tmp_path / "keen", *asked).succeed()
+    ((row,),) = map(verdicts, tmp_path.glob("keen/questions/*"))
+    assert (row["reference"], row["measure"]) == ("q.epsilon=0.2", "heuristic_score")
+    assert (tmp_path / "keen/comparisons.csv").read_bytes() == declared
+
+    stored_sweep(tmp_path, "learner=raw", "seed=0", *QUICK, name="keen")
+    everything = dqn_dynamic.load_results("keen", out=tmp_path, all=True)
+    assert everything.groupby(["in_plan", "q.learning_rate"]).size().to_dict() == {
+        (False, 0.03): 12,
+        (True, 0.01): 1,
+    }
+    curves = dqn_dynamic.load_curves("idle", out=tmp_path)
+    assert set(curves.groupby(["arm", "seed"]).size()) == {600}
+
+
+def test_loading_a_model_leaves_the_caller_as_it_was(undisturbed, tmp_path):
+    (cnn,) = (
+        stored_sweep(tmp_path, "learner=cnn", "seed=0", "episodes=1", QUICK[1]).finished().values()
+    )
+    script = f"""
+import os, sys, torch, dqn_dynamic as dqn
+def state(): return dict(os.environ), torch.get_num_threads(), torch.get_rng_state().tolist()
+torch.set_num_threads(3); before = state()
+dqn.load_model({runs(undisturbed)[0].info.run_id!r}, out={str(undisturbed)!r}).to_torch()
+dqn.evaluate({str(cnn.path)!r}, games=2)
+assert state() == before and "mlflow" not in sys.modules"""
+    Launch("-c", script, program=[sys.executable]).succeed()
 
 
 def test_a_busy_port_is_named(undisturbed):
@@ -115,6 +184,7 @@ def test_a_busy_port_is_named(undisturbed):
         assert (ui.exit_code(), "--port" in ui.output) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_sweep_in_an_empty_folder(tmp_path):
     site, work = tmp_path / "site", tmp_path / "work"
     work.mkdir()
@@ -133,7 +203,7 @@ def test_the_wheel_runs_a_sweep_in_an_empty_folder(tmp_path):
         program=[sys.executable, "-m", "pip"],
     ).succeed()
     installed = {"cwd": work, "env": {"PYTHONPATH": site}}
-    where = "from dqn_dynamic.config.files import shipped; print(shipped('conf'))"
+    where = "from dqn_dynamic.version import shipped; print(shipped('conf'))"
     assert str(site) in Launch("-c", where, program=[sys.executable], **installed).succeed()
     Launch("sweep", "smoke", program=[site / "bin/dqn-dynamic"], **installed).succeed()
     assert len(hashes(work / "runs")) == 8

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -65,6 +65,13 @@ class Host:
     def busy_workers(self):
         return self.processes("ray::_run_slice")
 
+    def kill_ray(self):
+        for node in self.processes("cluster.ray_node"):
+            if title(node).startswith(sys.executable):
+                for process in (*node.children(recursive=True), node):
+                    with suppress(psutil.Error):
+                        process.kill()
+
     def cut_off(self):
         ip("-n", self.namespace, "link", "set", "eth0", "down")
 
@@ -83,10 +90,7 @@ def _pid_namespace(process):
 
 @contextmanager
 def network(folder, environment):
-    hosts_file, prefix = folder / "hosts", f"dqn{uuid.uuid4().hex[:6]}"
-    hosts_file.write_text(
-        "127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in ADDRESSES.items())
-    )
+    prefix = f"dqn{uuid.uuid4().hex[:6]}"
     with ExitStack() as stack:
         for name in ("switch", *NAMES):
             ip("netns", "add", f"{prefix}-{name}")
@@ -113,6 +117,11 @@ def network(folder, environment):
             ip("-n", namespace, "address", "add", f"{address}/24", "dev", "eth0")
             for device in ("lo", "eth0"):
                 ip("-n", namespace, "link", "set", device, "up")
+            # As Debian installs it: a machine knows its own name as a loopback address.
+            known = ADDRESSES | {name: "127.0.1.1", "localhost": "127.0.0.1"}
+            (hosts_file := folder / f"hosts-{name}").write_text(
+                "".join(f"{a} {n}\n" for n, a in known.items())
+            )
             hosts.append(Host(name, namespace, hosts_file, environment))
             stack.callback(hosts[-1].kill)
         yield hosts

@@ -1,6 +1,6 @@
 """Real Ray nodes on separate hosts, and an MLflow server on PostgreSQL."""
 
-import os
+import re
 import secrets
 import shlex
 import shutil
@@ -10,16 +10,36 @@ from pathlib import Path
 
 import pytest
 
+from dqn_dynamic import archive
+from dqn_dynamic.system.cache import cache_root
 from tests.cluster.hosts import network
-from tests.commands import QUICK, ROOT, STUDY, checkpoints, hashes, mirrored, table, wait_for
+from tests.commands import (
+    QUICK,
+    ROOT,
+    STUDY,
+    checkpoints,
+    edited_copy,
+    hashes,
+    mirrored,
+    table,
+    wait_for,
+)
 
 pytestmark = pytest.mark.cluster
+BIN = Path(sys.executable).parent
 
 
 @pytest.fixture
 def hosts(tmp_path):
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(16), "PATH": path}
+    """With the token in a file at home, and without the environment's programs on the PATH."""
+    (tmp_path / "home/.ray").mkdir(parents=True)
+    (tmp_path / "home/.ray/auth_token").write_text(secrets.token_hex(16))
+    environment = {
+        "RAY_AUTH_MODE": "token",
+        "HOME": tmp_path / "home",
+        "PATH": "/usr/sbin:/usr/bin",
+    }
+    environment["DQN_DYNAMIC_CACHE"] = cache_root()
     with network(tmp_path, environment) as hosts:
         yield hosts
 
@@ -46,14 +66,40 @@ def test_a_sweep_outlives_a_killed_node_and_a_cut_one_and_uses_a_late_one(
     assert mirrored(out) == mirrored(undisturbed)
 
 
+def test_a_sweep_goes_on_when_its_head_returns_and_saves_when_it_does_not(hosts, tmp_path):
+    head, *_ = hosts
+    head.ray_node("--head", "--cpus", 1)
+    wait_for(lambda: head.processes("raylet/raylet"))
+    words = ("smoke", "variant=p1", "seed=0", "episodes=1e6", "--address", "localhost:6379")
+    sweep = head.launch("sweep", *words, "--out", tmp_path)
+    wait_for(lambda: checkpoints(tmp_path) or sweep.process.poll() is not None)
+    assert checkpoints(tmp_path), sweep.output
+    head.kill_ray()
+    head.ray_node("--head", "--cpus", 1)
+    resumed = wait_for(lambda: re.search(r"going on from episode (\d+)", sweep.output), 90)
+
+    def saved():
+        return archive.read_meta(*checkpoints(tmp_path))["episode"]
+
+    wait_for(lambda: saved() > int(resumed[1]) > 0, 90)
+    head.kill_ray()
+    assert (sweep.exit_code(120), "is gone" in sweep.output) == (1, True), sweep.output
+
+
+def test_an_autoscaler_is_told_of_all_the_work_and_gpu_slices_get_fresh_processes(hosts):
+    head, *_ = hosts
+    head.ray_node("--head", "--cpus", 4, env={"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'})
+    wait_for(lambda: head.processes("raylet/raylet"))
+    probe = [sys.executable, "-m", "tests.cluster.pool_probe"]
+    assert "all hold" in head.launch(program=probe, cwd=ROOT).succeed()
+
+
 def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_path):
     head, good, stale, laptop = hosts
     (postgres,) = sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
-    other_code = shutil.copytree(ROOT / "dqn_dynamic", tmp_path / "other/dqn_dynamic")
-    with (other_code / "training/selfplay.py").open("a") as source:
-        source.write("# edited\n")
+    other_code = edited_copy(tmp_path / "other", "training/selfplay.py", "= 64", "= 65")
     head.ray_node("--head", "--cpus", 0, "--jobs-port", 8265)
-    stale.ray_node("--cpus", 1, env={"PYTHONPATH": other_code.parent})
+    stale.ray_node("--cpus", 1, env=other_code)
     good.ray_node("--cpus", 1)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as data:
@@ -64,7 +110,7 @@ def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_p
         good.wait_for_port("127.0.0.1", 5432)
         good.daemon(
             *(
-                "mlflow",
+                BIN / "mlflow",
                 "server",
                 "--host",
                 good.ip,
@@ -84,7 +130,7 @@ def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_p
         options = ("--address", "http://head:8265", "--out", out, "--tracking-uri", server)
         submitted = laptop.launch("submit", "ray", "smoke", *QUICK, *options).succeed()
         follow = shlex.split(submitted.rpartition("Follow it with: ")[2])
-        log = laptop.run(*follow)
+        log = laptop.run(BIN / follow[0], *follow[1:])
         assert "succeeded" in log, log
         assert "Refusing the workers on node2" in log
         assert not (out / "mlflow.db").exists()
@@ -103,4 +149,6 @@ def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_p
             ["FINISHED", "node1", h] for *_, h in hashes(out)
         )
         assert len(table(out)) == 8
+        refused = laptop.launch("submit", "ray", "smoke", *options[:2], "--out", "/dev/null/x")
+        assert (refused.exit_code(), "Cannot write" in refused.output) == (1, True)
         assert "Score" in laptop.launch("evaluate", found[0][0], "--tracking-uri", server).succeed()

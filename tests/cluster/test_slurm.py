@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.hosts import network
-from tests.commands import STUDY, checkpoints, hashes, mirrored, runs, wait_for
+from tests.commands import QUICK, STUDY, checkpoints, hashes, mirrored, runs, wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -30,7 +30,10 @@ MailProg=/bin/true
 ReturnToService=2
 KillWait=10
 NodeName=node[1-2] CPUs=8 RealMemory=8000
-PartitionName=main Nodes=ALL Default=YES State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=main Nodes=ALL Default=YES State=UP GraceTime=120
+PartitionName=urgent Nodes=ALL State=UP PriorityTier=9
 """
 
 
@@ -125,6 +128,35 @@ def test_near_its_time_limit_a_job_saves_and_requeues_itself(cluster, tmp_path, 
     head.run("scontrol", "update", f"JobId={job}", "TimeLimit=30", "StartTime=now")
     finish(head, tmp_path, job)
     assert mirrored(tmp_path) == mirrored(undisturbed)
+
+
+@pytest.mark.parametrize(("nodes", "cause"), [(1, "pre-emption"), (2, "pre-emption"), (2, "head")])
+def test_a_job_that_is_cut_short_saves_and_requeues_itself(cluster, tmp_path, nodes, cause):
+    head, hosts = cluster
+    job = submit(head, tmp_path, "--nodes", nodes, "seed=range(99)")
+    wait_for(lambda: checkpoints(tmp_path))
+    if cause == "head":
+        next(host for host in hosts if host.processes("gcs_server")).kill_ray()
+    else:
+        head.run(
+            "sbatch", "-p", "urgent", "-N2", "--exclusive", "-o", "/dev/null", "--wrap", "true"
+        )
+    wait_for(lambda: "requeued to go on" in log(tmp_path, job), 110)
+    wait_for(lambda: state(head, job) == "PENDING", 30)
+    head.run("scancel", job)
+
+
+def test_our_flags_beat_exported_ones_and_the_tracking_uri_always_travels(cluster, tmp_path):
+    head, _ = cluster
+    exported = {"SBATCH_PARTITION": "urgent", "SBATCH_TIMELIMIT": "7", "SBATCH_EXPORT": "NONE"}
+    uri = f"sqlite:///{tmp_path / 'team.db'}"
+    words = ("submit", "slurm", "smoke", *QUICK, "--partition", "main", "--time", 9)
+    words += ("--settle", "--max-seeds", 3, "--out", tmp_path, "--tracking-uri", uri)
+    job = re.search(r"Slurm job (\d+)", head.launch(*words, env=exported).succeed())[1]
+    shown = head.run("scontrol", "show", "job", job)
+    assert ("Partition=main" in shown, "TimeLimit=00:09:00" in shown) == (True, True)
+    finish(head, tmp_path, job)
+    assert len(runs(uri)) == 12
 
 
 def test_what_slurm_would_refuse_is_refused_before_anything_is_written(cluster, tmp_path):

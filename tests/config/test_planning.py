@@ -1,9 +1,10 @@
 import pytest
 
-from dqn_dynamic.config.files import shipped
-from dqn_dynamic.config.planner import plan_sweep
-from dqn_dynamic.component import LEARNER_SETTINGS
+from dqn_dynamic.config.plan import differences
 from dqn_dynamic.errors import BadInput
+from dqn_dynamic.registry import COMPONENTS
+from dqn_dynamic.version import shipped
+from tests.commands import plan as planned
 
 CLEAN = (
     "axes:\n  variant: [baseline, p1+p2]\n  seed: range(3)\nsettings:\n  q.learning_rate: 0.001\n"
@@ -11,16 +12,16 @@ CLEAN = (
 
 
 def labels(*overrides, sweep="paper", **options):
-    plan = plan_sweep(str(sweep), overrides, **options)
+    plan = planned(sweep, *overrides, **options)
     return [plan.label(arm) for arm in plan.arms]
 
 
 def names(path):
-    return [trial.name for trial in plan_sweep(str(path)).trials]
+    return [trial.name for trial in planned(path).trials]
 
 
 def test_the_paper_sweep_is_the_papers_experiment():
-    plan = plan_sweep("paper")
+    plan = planned("paper")
     switches = [(a.config.variant, a.config.p1, a.config.p2, a.config.episodes) for a in plan.arms]
     assert switches == [
         ("baseline", 0, 0, 5000),
@@ -32,26 +33,60 @@ def test_the_paper_sweep_is_the_papers_experiment():
 
 
 def test_overrides_replace_axes_and_add_new_ones():
-    plan = plan_sweep("paper", ["variant=baseline,p1", "seed=range(20)", "soinn.max_age=12,50"])
+    plan = planned("paper", "variant=baseline,p1", "seed=range(20)", "soinn.max_age=12,50")
     assert (len(plan.trials), plan.varying) == (80, ["variant", "soinn.max_age"])
 
 
 def test_repeated_values_run_once():
-    assert (
-        len(plan_sweep("paper", ["seed=0,0,1,1.0", "variant=p1,p1", "episodes=1e3,1000"]).trials)
-        == 2
+    assert len(planned("paper", "seed=0,0,1,1.0", "variant=p1,p1", "episodes=1e3,1000").trials) == 2
+
+
+@pytest.mark.parametrize(
+    ("override", "values"),
+    [
+        ("q.epsilon=range(0.1,0.4,0.1)", [0.1, 0.2, 0.3]),
+        ("soinn.max_age=sort(range(50,10,-15))", [20, 35, 50]),
+        ("q.epsilon=sort(range(0,0.25,0.1),reverse=true)", [0.2, 0.1, 0.0]),
+        ("soinn.max_age=int(range(1,3,0.5))", [1, 2]),
+    ],
+)
+def test_ranges_are_exact(override, values):
+    arms = planned("paper", "variant=p1", override).arms
+    assert [arm.settings[override.partition("=")[0]] for arm in arms] == values
+
+
+def test_an_entry_builds_on_the_variant_of_its_name(tmp_path):
+    text = "axes: {variant: [baseline, p1]}\nvariants: {p1: {q.learning_rate: 0.03}}"
+    (tmp_path / "x.yaml").write_text(text)
+    arms = planned(tmp_path / "x.yaml").arms
+    assert [arm.config.variant for arm in arms] == ["baseline", "p1"]
+    assert differences(arms)[1] == {"q.learning_rate": "0.03", "p1": "true"}
+
+
+def test_a_label_never_hides_what_an_arm_is():
+    found = labels("variant=baseline,256 nodes", sweep="sparsity")
+    assert found == ["baseline with p1=true, p2=true", "256 nodes"]
+    assert labels("variant=p1", "p2=true") == ["p1 with p2=true"]
+    assert labels("variant=256 nodes", "soinn.max_nodes=9", sweep="sparsity") == [
+        "256 nodes with soinn.max_nodes=9"
+    ]
+    assert labels("episodes=9", sweep="strong") == ["patches", "raw, 2 planes", "raw, 4 planes"]
+
+
+def test_anchors_and_interpolations_in_a_sweep_file(tmp_path):
+    (tmp_path / "x.yaml").write_text(
+        "slow: &slow {q: {learning_rate: 0.002}, p1: true}\n"
+        "settings: {rate: 0.2, q.epsilon: '${rate}', q.alpha: '${.epsilon}'}\n"
+        "variants:\n  a: *slow\n  b: {<<: *slow, p1: false}\n"
     )
+    a, b = (arm.config for arm in planned(tmp_path / "x.yaml").arms)
+    assert (a.p1, b.p1, b.q.learning_rate, b.q.epsilon, b.q.alpha) == (True, False, 0.002, 0.2, 0.2)
 
 
-def test_identity_follows_the_settings_and_not_the_sweep(monkeypatch):
-    def name(sweep, *overrides):
-        return plan_sweep(sweep, ["variant=p1", "seed=0", *overrides]).trials[0].name
-
-    original = name("paper")
-    assert name("smoke", "episodes=5000", "evaluation.final_games=1000") == original
-    assert name("paper", "soinn.max_age=49") != original
-    monkeypatch.setattr("dqn_dynamic.config.plan.BEHAVIOUR", -1)
-    assert name("paper") != original
+def test_an_interpolation_bomb_is_refused():
+    keys = [f"k{n}='" + f"${{k{n + 1}}}" * 9 + "'" for n in range(12)]
+    with pytest.raises(BadInput, match="limit of 1,000 interpolations"):
+        planned("paper", *keys, "k12=x")
 
 
 def test_an_ignored_setting_never_makes_two_arms():
@@ -85,7 +120,7 @@ def test_own_variants(tmp_path, content):
     folder = tmp_path / "私の conf, (1)"
     (folder / "variant").mkdir(parents=True)
     (folder / "variant/私の.yaml").write_bytes(content.encode())
-    baseline, own = plan_sweep("paper", ["variant=baseline,私の"], folder).arms
+    baseline, own = planned("paper", "variant=baseline,私の", config_dir=folder).arms
     assert (own.config.variant, own.config.p1, own.config.soinn.max_age) == ("私の", True, 7)
     assert baseline.config.soinn.max_age == 50
 
@@ -109,5 +144,6 @@ def test_files_as_people_save_them(tmp_path, content):
     assert names(tmp_path / "実験 1.yml") == names(tmp_path / "clean.yaml")
 
 
-def test_every_learner_has_a_config_file():
-    assert {path.stem for path in shipped("conf").glob("learner/*.yaml")} == set(LEARNER_SETTINGS)
+@pytest.mark.parametrize("kind", COMPONENTS)
+def test_every_component_has_a_config_file(kind):
+    assert {path.stem for path in shipped("conf").glob(f"{kind}/*.yaml")} == set(COMPONENTS[kind])

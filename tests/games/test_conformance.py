@@ -6,11 +6,10 @@ import pytest
 
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.learners.inputs import PLANES
-from dqn_dynamic.games import GAMES
 from dqn_dynamic.games.base import BLACK
 from dqn_dynamic.games.opponents import HEURISTIC, RANDOM
 from dqn_dynamic.games.transcript import planes_of, replay
+from dqn_dynamic.registry import GAMES
 from dqn_dynamic.training.matches import play_match
 from tests.positions import random_game
 
@@ -25,7 +24,7 @@ pytestmark = pytest.mark.parametrize("name", GAMES)
 
 
 def test_rules_agree_with_open_spiel(name):
-    game, (their_name, action) = GAMES[name](), OPEN_SPIEL[name]
+    game, (their_name, action) = GAMES[name]().new_game(), OPEN_SPIEL[name]
     for seed in range(300):
         state = pyspiel.load_game(their_name).new_initial_state()
         for position, move in random_game(game, seed):
@@ -40,8 +39,8 @@ def test_rules_agree_with_open_spiel(name):
 
 
 def test_planes_begin_with_the_discs_and_the_legal_moves(name):
-    game = GAMES[name]()
-    assert len(PLANES[name]) == 4
+    game = GAMES[name]().new_game()
+    assert len(GAMES[name].planes) == 4
     assert game.start().player == BLACK
     for position, _ in random_game(game, 0):
         discs, legal, *_ = planes = planes_of(game, position).reshape(4, 64)
@@ -52,7 +51,7 @@ def test_planes_begin_with_the_discs_and_the_legal_moves(name):
 
 
 def test_planes_turn_with_the_board(name):
-    game = GAMES[name]()
+    game = GAMES[name]().new_game()
     for symmetry in game.symmetries():
         for position, _ in random_game(game, 1):
             boards = (sum(1 << int(symmetry[s]) for s in squares(board)) for board in position[:3])
@@ -62,13 +61,13 @@ def test_planes_turn_with_the_board(name):
 
 
 def test_transcripts_replay(name):
-    game = GAMES[name]()
+    game = GAMES[name]().new_game()
     played = random_game(game, 2)
     transcript = " ".join(game.notation(move).upper() for _, move in played[:-1])
     assert replay(game, transcript) == [position for position, _ in played]
 
 
 def test_the_heuristic_beats_a_random_mover(name):
-    game, rng = GAMES[name](), stream(0, Purpose.EVALUATION)
+    game, rng = GAMES[name]().new_game(), stream(0, Purpose.EVALUATION)
     results = [play_match(game, HEURISTIC, RANDOM, n % 2, 0.0, rng) for n in range(300)]
     assert np.mean(np.array(results) > 0) > 0.72

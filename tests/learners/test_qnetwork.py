@@ -76,8 +76,9 @@ def test_the_torch_head_agrees_with_the_compiled_one(overrides):
         trained("episodes=8", f"learner={name}", *overrides)
         for name in ("dynamic", "dynamic_torch")
     )
-    np.testing.assert_array_equal(ours.records.census, theirs.records.census)
-    np.testing.assert_allclose(ours.records.td_error, theirs.records.td_error, atol=1e-5)
+    for name in ("nodes", "deletions", "p2_nominated", "p2_accepted"):
+        np.testing.assert_array_equal(ours.curves()[name], theirs.curves()[name])
+    np.testing.assert_allclose(ours.curves()["td_error"], theirs.curves()["td_error"], atol=1e-5)
     for name, array in ours.learner.model().items():
         np.testing.assert_allclose(array, theirs.learner.model()[name], atol=1e-5)
 

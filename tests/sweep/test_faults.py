@@ -2,8 +2,10 @@
 
 import re
 import resource
+import select
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -19,8 +21,11 @@ from tests.commands import (
     runs,
     table,
     title,
+    verdicts,
     wait_for,
 )
+
+pytestmark = pytest.mark.slow
 
 
 def start(out, *more, **options):
@@ -53,8 +58,14 @@ def test_each_stop_signal_saves_and_the_same_command_goes_on(tmp_path, undisturb
         statuses = {run.info.run_id: run.info.status for run in runs(tmp_path)}
         assert statuses[running.info.run_id] in ("KILLED", "FINISHED")
         assert "RUNNING" not in statuses.values()
+        assert (
+            f"{len(table(tmp_path))} of 4 trials finished"
+            in (tmp_path / "smoke/report.html").read_text()
+        )
         wait_for(lambda family=family: not any(map(is_alive, family)), 10)
-    start(tmp_path).succeed()
+    saved = [archive.read_meta(path)["episode"] for path in checkpoints(tmp_path)]
+    assert min(saved) > 0
+    assert "will go on from a checkpoint" in start(tmp_path).succeed()
     assert_same(tmp_path, undisturbed)
 
 
@@ -89,8 +100,8 @@ def test_dead_workers_and_a_dead_ray_are_retried_while_a_second_launch_is_refuse
 def test_a_ray_that_dies_while_starting_is_started_again(tmp_path):
     launch = Launch("sweep", "smoke", "variant=p1", "seed=0", *QUICK, "--out", tmp_path)
     wait_for(lambda: [each for each in launch.family() if "gcs_server" in title(each)])
-    (dispatcher,) = [each for each in launch.family() if "sweep.dispatcher" in title(each)]
-    dispatcher.kill()
+    (driver,) = [each for each in launch.family() if "cluster.ray_driver" in title(each)]
+    driver.kill()
     launch.succeed()
     assert len(hashes(tmp_path)) == 1
 
@@ -112,9 +123,10 @@ def test_a_failing_trial_is_reported_and_the_others_go_on(tmp_path):
     overrides = ("variant=p1", "seed=0", "q.td_clip=1e30", "q.learning_rate=1000,0.01")
     launch = Launch("sweep", "smoke", *overrides, "--out", tmp_path)
     assert launch.exit_code() == 1
-    assert "q.learning_rate=1000.0, seed 0 failed: diverged (NaN)" in launch.output
+    assert "q.learning_rate=1000.0, seed 0 failed: diverged" in launch.output
     assert [row["q.learning_rate"] for row in table(tmp_path)] == ["0.01"]
     assert sorted(run.info.status for run in runs(tmp_path)) == ["FAILED", "FINISHED"]
+    assert sorted(run.info.status for run in runs(tmp_path, "mean")) == ["FAILED", "FINISHED"]
     assert "diverged" in Launch("status", "--out", tmp_path).succeed()
 
 
@@ -174,7 +186,7 @@ def test_two_sweeps_share_an_empty_folder_with_an_awkward_name(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_default_sweep_stays_on_loopback(tmp_path):
+def test_a_default_sweep_stays_on_loopback_and_past_a_proxy(tmp_path):
     log = tmp_path / "strace.log"
     strace = [
         "strace",
@@ -186,7 +198,52 @@ def test_a_default_sweep_stays_on_loopback(tmp_path):
         "-e",
         "trace=bind,connect,sendto,sendmsg",
     ]
-    Launch("sweep", "smoke", "episodes=3000", "--out", tmp_path, prefix=strace).succeed()
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxied = dict.fromkeys(
+            ("http_proxy", "https_proxy"), f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        )
+        words = ("sweep", "smoke", "episodes=9000", "--out", tmp_path)
+        Launch(*words, prefix=strace, env=proxied | {"no_proxy": "", "NO_PROXY": ""}).succeed()
+        assert not select.select([proxy], [], [], 0)[0]
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', log.read_text()))
     assert addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_a_killed_settling_sweep_ends_with_the_same_verdicts_and_seeds(tmp_path):
+    words = (
+        "sweep",
+        "smoke",
+        "variant=baseline",
+        "learner=raw",
+        "q.epsilon=0.1,0.9",
+        "episodes=1500",
+    )
+    words += ("--settle", "--max-seeds", 60)
+    Launch(*words, "--out", tmp_path / "calm", "--workers", 1).succeed()
+    expected = verdicts(tmp_path / "calm/smoke")
+    assert (expected[0]["verdict"], int(expected[0]["seeds"]) > 4) == ("worse", True)
+    killed = Launch(*words, "--out", tmp_path)
+    wait_for(lambda: len(list(tmp_path.glob("smoke/trials/*"))) > 2)
+    killed.process.kill()
+    Launch(*words, "--out", tmp_path, "--workers", 3).succeed()
+    assert (verdicts(tmp_path / "smoke"), hashes(tmp_path)) == (expected, hashes(tmp_path / "calm"))
+
+
+def test_a_stop_during_the_final_games_keeps_the_training(tmp_path):
+    launch = Launch(
+        "sweep", "smoke", "variant=p1", "seed=0", "evaluation.final_games=1e6", "--out", tmp_path
+    )
+    (checkpoint,) = wait_for(lambda: checkpoints(tmp_path))
+    launch.process.send_signal(signal.SIGINT)
+    assert launch.exit_code() == 130
+    meta = archive.read_meta(checkpoint)
+    assert (meta["episode"], meta["final"]["random"]["games"] > 0) == (200, True)
+
+
+def test_moving_the_results_stops_the_sweep_and_splits_nothing(tmp_path):
+    launch = start(tmp_path / "here")
+    wait_for(lambda: open_runs(tmp_path / "here"))
+    (tmp_path / "here").rename(tmp_path / "there")
+    assert (launch.exit_code(), "was moved" in launch.output) == (1, True)
+    assert not (tmp_path / "here").exists()

@@ -1,0 +1,112 @@
+"""`ui`, with a real server and a fresh Chromium."""
+
+import re
+import shutil
+
+import pytest
+import requests
+
+from dqn_dynamic import load_results
+from dqn_dynamic.cluster.addresses import free_port
+from dqn_dynamic.report.build import write_report
+from tests.commands import QUICK, Launch, browser, runs, wait_for
+from tests.stored_sweeps import stored_sweep
+
+pytestmark = pytest.mark.slow
+STROKES = "paths => paths.map(path => getComputedStyle(path).stroke)"
+
+
+def serve(out, **options):
+    ui = Launch("ui", "--out", out, "--port", free_port("127.0.0.1"), **options)
+    wait_for(lambda: "Ctrl-C" in ui.output or ui.process.poll() is not None)
+    assert "Ctrl-C" in ui.output, ui.output
+    return re.search(r"http://\S+", ui.output)[0]
+
+
+def curves(page, count):
+    chart = page.locator(".js-plotly-plot").first
+    chart.locator(".scatterlayer .js-line").nth(count - 1).wait_for(state="attached")
+    return chart.evaluate("plot => plot.data.map(line => line.y)")
+
+
+def test_the_link_shows_the_means_and_leads_to_seeds_report_and_other_sweeps(tmp_path):
+    with browser() as page:
+        stored_sweep(tmp_path, "variant=p1,p2", *QUICK, name="other")
+        results = stored_sweep(tmp_path, "seed=range(30)", "episodes=80", QUICK[1])
+        write_report(results, print)
+        link = serve(tmp_path)
+        page.goto(results.folder.report.as_uri())
+        colours = page.locator("#win_rate [id^=curve-] path").evaluate_all(STROKES)
+
+        page.goto(link)
+        means = load_results(out=tmp_path).groupby("variant")["mean_win_rate"].mean()
+        assert {round(line[-1], 6) for line in curves(page, 4)} == set(means.round(6))
+        lines = page.locator(".js-plotly-plot").first.locator(".scatterlayer .js-line")
+        assert set(lines.evaluate_all(STROKES)) == set(colours)
+        for text in ("mean_win_pct", "p2_accept_pct", "train_seconds", f"{100 * means['p1']:.2f}"):
+            page.get_by_text(text, exact=True).first.wait_for()
+        assert page.get_by_text("Welcome to MLflow Assistant").count() == 0
+        page.reload()
+        with page.expect_popup() as tab:
+            page.get_by_role("link", name="Open the report").click()
+        tab.value.frame_locator("iframe").locator("#answer").wait_for()
+
+        page.get_by_role("link", name="p1+p2 · smoke", exact=True).first.click()
+        page.get_by_role("link", name="seed 29", exact=True).wait_for()
+        page.get_by_role("link", name="Experiments").first.click()
+        page.get_by_role("link", name="other", exact=True).click()
+        page.get_by_text("mean_win_rate").first.wait_for()
+        with page.expect_popup() as tab:
+            page.get_by_role("link", name="Open the curves").click()
+        assert len(curves(tab.value, 2)) == 2
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_running_sweep_shows_growing_curves(tmp_path, elsewhere):
+    store = ("--tracking-uri", f"sqlite:///{tmp_path / 'other.db'}") * elsewhere
+    Launch("sweep", "smoke", "episodes=1e6", "--workers", 1, "--out", tmp_path, *store)
+    wait_for((tmp_path / "smoke/sweep.json").exists)
+    with browser() as page:
+        page.goto(serve(tmp_path))
+        page.set_default_timeout(60_000)
+        early = max(map(len, curves(page, 1)))
+        wait_for(lambda: page.wait_for_timeout(500) or max(map(len, curves(page, 1))) > early, 90)
+
+
+def test_a_bookmark_of_an_extended_sweep_leads_to_its_successor(tmp_path):
+    stored_sweep(tmp_path, "variant=p1", *QUICK)
+    link = serve(tmp_path)
+    (old,) = runs(tmp_path, "mean")
+    with browser() as page:
+        page.goto(link)
+        page.get_by_role("link", name="p1 · smoke", exact=True).first.click()
+        Launch("sweep", tmp_path / "smoke", "seed=range(3)").succeed()
+        page.reload()
+        page.get_by_text("(replaced) p1 · smoke").first.wait_for()
+        assert old.info.run_id in page.url
+        with page.expect_popup() as tab:
+            page.get_by_role("link", name="Replaced: open the current run").click()
+        tab.value.get_by_role("link", name="seed 2", exact=True).wait_for()
+
+
+def test_only_the_owner_gets_in_and_nothing_in_the_folder_is_run(undisturbed, tmp_path):
+    out = shutil.copytree(undisturbed, tmp_path / "copy")
+    for name in ("statistics", "uvicorn", "flask"):
+        (tmp_path / f"{name}.py").write_text("open('executed', 'w')")
+    link = serve(out, cwd=tmp_path)
+    server, (host,) = link.partition("/sweep")[0], runs(out, "report")
+    report = f"{server}/get-artifact?path=report.html&run_uuid={host.info.run_id}"
+    delete = {"url": f"{server}/api/2.0/mlflow/runs/delete", "json": {"run_id": host.info.run_id}}
+    assert requests.get(f"{server}/health").ok
+    for url in (server, report, link[:-1], link.partition("?")[0]):
+        assert requests.get(url).status_code == 403
+    assert requests.post(**delete).status_code == 403
+
+    owner = requests.Session()
+    owner.get(link)
+    assert owner.get(report).content == (out / "smoke/report.html").read_bytes()
+    assert owner.post(**delete, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
+    assert owner.get(f"{server}/ajax-api/3.0/mlflow/assistant/config").status_code == 404
+    assert owner.get(link, headers={"Host": "localhost:8000"}).ok  # as through a tunnel
+    assert owner.get(link, headers={"Host": "elsewhere.invalid"}).status_code == 403
+    assert not (tmp_path / "executed").exists()
