@@ -44,4 +44,4 @@ def rows() -> Rows:
         sweep = cost(*COMMAND, "sweep", "smoke", *LONG, "--out", out, watch=True)
         trained = load_results(out=out)["train_seconds"][0]
         yield "a million episodes", f"{sweep.seconds:.0f} s for {trained:.0f} s of training"
-        yield "its worker", f"{training.worker_mb:.0f} MB"
+        yield "its worker", f"{sweep.worker_mb:.0f} MB"

@@ -12,8 +12,8 @@ import psutil
 
 from dqn_dynamic.config.request import Request, plan_trial
 from dqn_dynamic.system.sources import fingerprint
-from dqn_dynamic.training.worker import load
 from dqn_dynamic.training.trainer import Trainer
+from dqn_dynamic.training.worker import load
 
 Rows = Iterator[tuple[str, str]]
 COMMAND = (sys.executable, "-m", "dqn_dynamic")

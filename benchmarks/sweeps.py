@@ -8,10 +8,10 @@ from pathlib import Path
 
 from benchmarks.measure import COMMAND, Rows, cost
 from dqn_dynamic import archive, run_trial
+from dqn_dynamic.cluster.ray_settings import ray_environment
+from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.stores import mlflow_environment
-from dqn_dynamic.system.machine import usable_cpus
-from dqn_dynamic.cluster.ray_settings import ray_environment
 
 # As cheap as a real trial gets. The peer's trials compute nothing at all.
 TRIVIAL = ("variant=baseline", "learner=raw", "raw.planes=1", "evaluation.final_games=2")

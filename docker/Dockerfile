@@ -18,7 +18,11 @@ RUN pip install --constraint constraints.txt '.[postgres]' \
 FROM python:3.11-slim
 COPY --from=build /opt/venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI=""
-RUN useradd --create-home --uid 1000 researcher && install -d -o researcher /work
+# KubeRay starts Ray from a login shell, which resets the PATH. Without the file at home, Ray asks
+# cloud metadata services where it runs.
+RUN useradd --create-home --uid 1000 researcher && install -d -o researcher /work \
+    && echo 'export PATH=/opt/venv/bin:$PATH' >/etc/profile.d/venv.sh \
+    && echo '{}' >/home/researcher/ray_bootstrap_config.yaml
 USER researcher
 WORKDIR /work
 CMD ["dqn-dynamic", "sweep", "paper"]

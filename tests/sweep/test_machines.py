@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -24,12 +25,12 @@ def test_without_a_usable_home_the_cache_is_in_the_temp_folder(tmp_path):
 
 def test_a_home_that_refuses_locks_is_passed_over(tmp_path, monkeypatch):
     def flock(file, operation):
-        if "home" in os.readlink(f"/proc/self/fd/{file.fileno()}").rpartition(tmp_path.name)[2]:
+        if "locked" in Path(f"/proc/self/fd/{file.fileno()}").readlink().parts:
             raise OSError("No locks available")
 
     monkeypatch.setattr(fcntl, "flock", flock)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setenv("DQN_DYNAMIC_CACHE", str(tmp_path / "home"))
+    monkeypatch.setenv("DQN_DYNAMIC_CACHE", str(tmp_path / "locked"))
     assert cache.cache_root.__wrapped__() == tmp_path / f"dqn-dynamic-{os.getuid()}"
     (tmp_path / f"dqn-dynamic-{os.getuid()}").chmod(0o777)  # where others could plant kernels
     with pytest.raises(Error, match="Set DQN_DYNAMIC_CACHE"):
