@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +12,15 @@ import numpy as np
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
 from dqn_dynamic.config.files import Entry
+from dqn_dynamic.config.freezing import Given
 from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.config.request import Request, plan_sweep, plan_trial, results_folder
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
-from dqn_dynamic.registry import MEASURES, SETTINGS, parse_config
+from dqn_dynamic.learners.soinn.settings import CAUSES, RECORD_COLUMNS
+from dqn_dynamic.registry import SETTINGS, parse_config
 from dqn_dynamic.report.side_by_side import row_of, side_by_side
 from dqn_dynamic.store import table
-from dqn_dynamic.store.checkpoints import read_curves
+from dqn_dynamic.store.checkpoints import DELETIONS, read_curves, read_records
 from dqn_dynamic.store.curves import sampled
 from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.inventory import Result
@@ -28,6 +30,7 @@ from dqn_dynamic.sweep.launch import Options, launch
 from dqn_dynamic.sweep.progress import say
 from dqn_dynamic.tracking.fetch import fetch_model
 from dqn_dynamic.tracking.stores import Store
+from dqn_dynamic.usercode.marks import Function
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -52,9 +55,12 @@ def run_sweep(
     experiment: str | None = None,
     config_dir: PathLike | None = None,
     config_name: str | None = None,
+    code: Given | Sequence[Given] = (),
 ) -> "DataFrame":
     """Run or resume a sweep, as `dqn-dynamic sweep` does. Returns what `load_results` does."""
-    request = Request(overrides, _path(config_dir), config_name, name, settle, max_seeds)
+    request = Request(
+        overrides, _path(config_dir), config_name, name, settle, max_seeds, _listed(code)
+    )
     plan, store = plan_sweep(str(sweep), request), Store.chosen(tracking_uri, experiment, say)
     folder = results_folder(str(sweep), _path(out))
     return _run(plan, Options(folder, workers, address, store, is_named=name is not None))
@@ -68,9 +74,10 @@ def run_trial(
     experiment: str | None = None,
     config_dir: PathLike | None = None,
     config_name: str | None = None,
+    code: Given | Sequence[Given] = (),
 ) -> "Series":
     """Run one trial in this process, as `dqn-dynamic train` does. Returns its row of results."""
-    plan = plan_trial(Request(overrides, _path(config_dir), config_name, name))
+    plan = plan_trial(Request(overrides, _path(config_dir), config_name, name, code=_listed(code)))
     store = Store.chosen(tracking_uri, experiment, say)
     return _run(plan, Options(Path(out).expanduser(), store=store, in_process=True)).iloc[0]
 
@@ -87,23 +94,14 @@ def load_results(
 
 def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
     """A row for each episode of a trial's file, or of each trial of a sweep."""
-    from pandas import DataFrame, concat
+    return _by_trial(source, out, _curves)
 
-    if (
-        source is not None
-        and (path := Path(source).expanduser()).is_file()
-        and path.suffix != ".yaml"
-    ):
-        return _curves(path, parse_config(archive.read_meta(path)["config"]))
-    results, frames = _results(source, out), []
-    for trial, result in results.finished().items():
-        names: dict[str, Any] = {"arm": results.plan.label(trial.arm), "seed": trial.seed}
-        for key in ("variant", *results.plan.varying):
-            value = trial.arm.settings.get(key)
-            names[key] = str(value) if isinstance(value, list) else value
-        curves = _curves(result.path, trial.arm.config).reset_index()
-        frames.append(curves.assign(**names)[[*names, *curves]])
-    return concat(frames, ignore_index=True) if frames else DataFrame()
+
+def load_deletions(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
+    """A row for each deletion in a trial's file or a sweep that ran with `deletion.record=true`."""
+    if (frame := _by_trial(source, out, _deletions)).columns.empty:
+        raise BadInput("No deletion was recorded. Run it with deletion.record=true.")
+    return frame
 
 
 def compare(
@@ -122,14 +120,17 @@ def compare(
         {"measure": measure, "margin": margin},
     )
     changes = {key: Entry(value, key) for key, value in given.items() if value is not None}
-    found = side_by_side(*both, both[0].plan.compare.changed(changes))
+    found = side_by_side(*both, both[0].plan.compare.changed(changes, both[0].plan.measures))
     return DataFrame([row_of(*both, each) for each in found])
 
 
 def load_model(
-    model: PathLike, *, out: PathLike = "runs", tracking_uri: str | None = None
+    model: PathLike, *, out: PathLike = "runs", tracking_uri: str | None = None, trust: bool = False
 ) -> "Model":
-    """From a trial's file, or from the id of its MLflow run."""
+    """From a trial's file, or from the id of its MLflow run.
+
+    A network of the user's own is built by code in that file, which runs only with `trust`.
+    """
     path = Path(model).expanduser()
     with tempfile.TemporaryDirectory() as download:
         if not path.is_file():
@@ -140,7 +141,7 @@ def load_model(
         from dqn_dynamic.training.model import Model
 
         try:
-            return Model.read(path)
+            return Model.read(path, trust)
         except Damaged as error:
             raise BadInput(f"{error}, or is not a model.") from None
 
@@ -157,22 +158,24 @@ class Score:
 
 def evaluate(
     model: "Model | PathLike",
-    opponent: "Model | PathLike" = "random",
+    opponent: "Model | PathLike | Function" = "random",
     *,
     games: int = 1000,
     noise: float | None = None,
     seed: int = 0,
     out: PathLike = "runs",
     tracking_uri: str | None = None,
+    trust: bool = False,
 ) -> Score:
-    """Play `random`, `heuristic` or another model, with colours alternating.
+    """Play `random`, `heuristic`, another model or a function of a board, with colours alternating.
 
     A model is one that is loaded, or anything that `load_model` takes.
     """
 
     def loaded(given: "Model | PathLike") -> "Model":
-        is_name = isinstance(given, str | Path)
-        return load_model(given, out=out, tracking_uri=tracking_uri) if is_name else given  # type: ignore[arg-type, return-value]
+        if not isinstance(given, str | Path):
+            return given
+        return load_model(given, out=out, tracking_uri=tracking_uri, trust=trust)
 
     if noise is None:
         noise = 0.0 if opponent == "random" else _LEAGUE_NOISE
@@ -182,11 +185,14 @@ def evaluate(
     from dqn_dynamic.analysis.intervals import score_interval
     from dqn_dynamic.compiled.random import Purpose, stream
     from dqn_dynamic.games.opponents import OPPONENTS, Player
+    from dqn_dynamic.training.players import FunctionPlayer
 
     player: Player
     if isinstance(opponent, str) and opponent in OPPONENTS:
         player = OPPONENTS[opponent]
-    elif isinstance(opponent, str) and opponent.isalpha() and not Path(opponent).is_file():
+    elif callable(opponent):
+        player = FunctionPlayer(opponent)
+    elif isinstance(opponent, str) and opponent.isidentifier() and not Path(opponent).is_file():
         raise BadInput(f"There is no opponent {opponent}. {suggest(opponent, OPPONENTS)}")
     elif (other := loaded(opponent)).config.game != model.config.game:
         raise BadInput(f"One model plays {model.config.game} and the other {other.config.game}.")
@@ -197,6 +203,10 @@ def evaluate(
     results = model.series(player, games, float(noise), stream(seed, Purpose.LATER_GAMES))
     scores, counts = (results + 1) / 2, (int((results == each).sum()) for each in (1, 0, -1))
     return Score(float(scores.mean()), score_interval(scores), *counts, noise)  # type: ignore[call-arg]
+
+
+def _listed(code: Given | Sequence[Given]) -> list[Given]:
+    return [code] if isinstance(code, str | Path) or callable(code) else list(code)
 
 
 def _path(given: PathLike | None) -> Path | None:
@@ -225,10 +235,48 @@ def _frame(results: Results, with_leftovers: bool) -> "DataFrame":
     for each in leftovers(results) if with_leftovers else ():
         if isinstance(each.outcome, Result):
             rows.append(table.trial_row(each.arm, each.seed, each.outcome) | {"in_plan": False})
-    columns = [*table.columns(results.plan), *SETTINGS, *["in_plan"] * with_leftovers]
+    columns = [
+        *table.columns(results.plan),
+        *SETTINGS,
+        *(key for row in rows for key in row if key != "in_plan"),
+        *["in_plan"] * with_leftovers,
+    ]
     frame = DataFrame(rows, columns=list(dict.fromkeys(columns)))
     frame["model"] = [str(results.folder.path / path) for path in frame["model"]]
-    return frame.astype({name: float for name, each in MEASURES.items() if each.absent is None})
+    return frame.astype(
+        {name: float for name, each in results.plan.measures.items() if each.absent is None}
+    )
+
+
+def _by_trial(
+    source: PathLike | None, out: PathLike, read: "Callable[[Path, Config], DataFrame]"
+) -> "DataFrame":
+    """One trial's rows, or those of a sweep's trials under their arms and seeds."""
+    from pandas import DataFrame, concat
+
+    path = Path(source or "").expanduser()
+    if path.is_file() and path.suffix not in (".yaml", ".yml"):
+        return read(path, parse_config(archive.read_meta(path)["config"]))
+    results, frames = _results(source, out), []
+    for trial, result in results.finished().items():
+        names: dict[str, Any] = {"arm": results.plan.label(trial.arm), "seed": trial.seed}
+        for key in ("variant", *results.plan.varying):
+            value = trial.arm.settings.get(key)
+            names[key] = str(value) if isinstance(value, list) else value
+        if not (rows := read(result.path, trial.arm.config)).columns.empty:
+            rows = rows.reset_index(drop=not rows.index.name)
+            frames.append(rows.assign(**names)[[*names, *rows]])
+    return concat(frames, ignore_index=True) if frames else DataFrame()
+
+
+def _deletions(path: Path, config: Config) -> "DataFrame":
+    from pandas import DataFrame
+
+    if (rows := read_records(path).get(DELETIONS)) is None:
+        return DataFrame()
+    frame = DataFrame(rows, columns=RECORD_COLUMNS).astype(dict.fromkeys(RECORD_COLUMNS[:-1], int))
+    heirs = frame["heir"].astype("Int64").where(frame["heir"] >= 0)
+    return frame.assign(cause=np.array(CAUSES)[frame["cause"]], heir=heirs)
 
 
 def _curves(path: Path, config: Config) -> "DataFrame":

@@ -6,15 +6,21 @@ Planning imports them all, so their modules leave Numba and torch to the methods
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from pydantic import Field
+
+from dqn_dynamic.errors import BadInput
 from dqn_dynamic.settings import Section, flatten, setting
+from dqn_dynamic.usercode.marks import Function
 
 if TYPE_CHECKING:
     from torch import nn
 
     from dqn_dynamic.games.base import Game
-    from dqn_dynamic.learners.base import Arrays, Learner
+    from dqn_dynamic.learners.base import Arrays, Hooks, Learner
 
 BASELINE = "baseline"
 _PROCESS_BYTES = 280e6  # Python, Numba and Ray's worker
@@ -31,6 +37,13 @@ class Measure:
     is_rate: bool = False  # between 0 and 1
     more_is_better: bool = True
     absent: float | None = 0  # for a learner that does not declare it
+    uses_final_games: bool = False
+
+    @classmethod
+    def own(cls, name: str, is_rate: bool, more_is_better: bool) -> Self:
+        return cls(
+            name, name.replace("_", " "), itemgetter(name), 3, is_rate, more_is_better, None, True
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,14 @@ class Evaluation(Section):
     )
 
 
+class Own(Section):
+    """What a trial uses of the user's code. The planner fills it in."""
+
+    settings: dict[str, dict[str, Any]] = Field(default={})  # of each component in use
+    training: str = ""  # the files that training runs, with their hashes
+    scoring: dict[str, str] = Field(default={})  # the hash of each measure and opponent
+
+
 class Config(Section):
     """One trial."""
 
@@ -90,6 +111,8 @@ class Config(Section):
     q: QLearning = QLearning()
     network: Network = Network()
     evaluation: Evaluation = Evaluation()
+    own: Own = Own()
+    _functions: Mapping[str, Function] | None = None
 
     # Names the results of released sources; see `config.identity`.
     behaviour: ClassVar[int]
@@ -100,6 +123,7 @@ class Config(Section):
             "final win rate",
             lambda t: t["random"]["wins"] / t["random"]["games"],
             is_rate=True,
+            uses_final_games=True,
         ),
         Measure(
             "heuristic_score",
@@ -108,6 +132,7 @@ class Config(Section):
                 (t["heuristic"]["wins"] + t["heuristic"]["draws"] / 2) / t["heuristic"]["games"]
             ),
             is_rate=True,
+            uses_final_games=True,
         ),
         Measure("train_seconds", "seconds", lambda t: t["seconds"], 2, more_is_better=False),
     )
@@ -126,6 +151,9 @@ class Config(Section):
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         raise NotImplementedError
+
+    def new_hooks(self, learner: "Learner") -> "Hooks | None":
+        return None
 
     def idle(self) -> set[str]:
         """The keys that it declares, but does not read under its other settings."""
@@ -148,12 +176,31 @@ class Config(Section):
 
     def miniature(self) -> Self:
         """A trial that is over at once, yet calls the same kernels."""
-        return self.model_copy(update={"episodes": 1, "evaluation": Evaluation(final_games=2)})
+        changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": Own()}
+        return self.model_copy(update=changes)
+
+    def with_functions(self, functions: Mapping[str, Function]) -> Self:
+        bound = self.model_copy()
+        bound._functions = functions
+        return bound
+
+    def own_function(self, key: str) -> "partial[Any] | None":
+        """The user's component that this setting names, if it does."""
+        name = self.effective().get(key)
+        return self.bound_function(name) if name in self.own.settings else None
+
+    def bound_function(self, name: str) -> "partial[Any]":
+        if self._functions is None:
+            raise BadInput(
+                f"This model needs {name}, which is Python code stored with it. If you trust "
+                "whoever made it, pass --trust, or trust=True."
+            )
+        return partial(self._functions[name], **self.own.settings[name])
 
     def effective(self) -> dict[str, Any]:
         """The settings that this trial reads, by dotted key. The rest cannot change its result."""
-        idle = self.idle()
-        return {key: value for key, value in flatten(self.model_dump()) if key not in idle}
+        idle, tree = self.idle(), self.model_dump(exclude={"own"}) | self.own.settings
+        return {key: value for key, value in flatten(tree) if key not in idle}
 
     @classmethod
     def all_measures(cls) -> list[Measure]:

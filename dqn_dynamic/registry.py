@@ -30,6 +30,11 @@ SETTINGS = {key: field for each in _ALL for key, field in declared(each).items()
 MEASURES = {measure.name: measure for each in _ALL for measure in each.all_measures()}
 
 
+def default_of(key: str) -> Any:
+    """None for a setting of the user's, whose default is part of their code."""
+    return SETTINGS[key].default if key in SETTINGS else None
+
+
 def component(kind: str, name: object) -> type[Config]:
     if not isinstance(name, str) or name not in (known := COMPONENTS[kind]):
         raise BadInput(f"There is no {kind} {name}. {suggest(str(name), COMPONENTS[kind])}")

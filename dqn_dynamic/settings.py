@@ -1,7 +1,7 @@
 """Typed settings, in sections, addressed by dotted keys."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
@@ -10,6 +10,25 @@ from pydantic.fields import FieldInfo
 def setting(default: Any, meaning: str, **limits: Any) -> Any:
     """A setting at its default is left out of a trial's identity, so a default never changes."""
     return Field(default, description=meaning, **limits)
+
+
+def pluggable(kind: str, choices: list[str], meaning: str) -> Any:
+    """Takes one of `choices`, by default the first, or a user's component of that kind."""
+    return setting(choices[0], meaning, json_schema_extra={"kind": kind, "choices": choices})
+
+
+def kind_of(field: FieldInfo) -> str | None:
+    return _extra(field).get("kind")
+
+
+def choices_of(field: FieldInfo) -> list[str]:
+    return _extra(field).get("choices") or [
+        c for c in get_args(field.annotation) if isinstance(c, str)
+    ]
+
+
+def _extra(field: FieldInfo) -> dict[str, Any]:
+    return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
 
 
 class Section(BaseModel):
@@ -28,7 +47,7 @@ def declared(section: type[Section]) -> dict[str, FieldInfo]:
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             found |= {f"{name}.{key}": f for key, f in declared(type(field.default)).items()}
-        else:
+        elif field.description:
             found[name] = field
     return found
 

@@ -20,6 +20,7 @@ from dqn_dynamic.tracking import embedded
 ROOT = Path(__file__).parent.parent
 # Trials of several slices, so that a fault finds them half done. Tiny SOINNs keep that cheap.
 STUDY = ("smoke", "variant=baseline,p1+p2", "episodes=20000", "soinn.max_nodes=32")
+EXAMPLE = ROOT / "examples/bias_heir/sweep.yaml"
 PATIENCE = 200
 QUICK = ("episodes=30", "evaluation.final_games=10")
 

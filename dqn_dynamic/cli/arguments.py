@@ -71,6 +71,10 @@ class _Command:
         about = "put before the name of a new MLflow experiment (default: $MLFLOW_EXPERIMENT_NAME)"
         return self.tracking().takes("--experiment", "PREFIX", about)
 
+    def code(self) -> "_Command":
+        about = "a Python file with components of your own"
+        return self.takes("--code", "FILE", about, action="append", default=[])
+
     def question(self, with_reference: bool = True) -> "_Command":
         self.takes("--measure", "M", "to judge the arms on; several with commas", action="append")
         if with_reference:
@@ -80,7 +84,7 @@ class _Command:
     def planning(self) -> "_Command":
         self.takes("--config-dir -cd", "DIR", "your own groups, or config.yaml", type=_path)
         self.takes("--config-name -cn", "NAME", "the file to start from (default: config)")
-        self.takes("--name", "NAME", "of its folder under --out").out().mirroring()
+        self.code().takes("--name", "NAME", "of its folder under --out").out().mirroring()
         self.takes("--cfg", None, "print each arm's config, and run nothing", choices=["job"])
         self.switch("--resolve", argparse.SUPPRESS).switch("--multirun -m", argparse.SUPPRESS)
         return self.switch("--dry-run", "check and show the plan, and run nothing")
@@ -100,6 +104,7 @@ class _Command:
 
     def model(self) -> "_Command":
         self.takes("model", "MODEL", "a file in a sweep's trials/, or an MLflow run id")
+        self.switch("--trust", "run the code that is stored with a model, if it needs any")
         return self.out().tracking()
 
     def requeues(self) -> "_Command":
@@ -150,7 +155,8 @@ def _add_job_commands(commands: Any) -> Any:
 
 def _add_model_commands(commands: Any) -> None:
     evaluate = _Command(commands, "evaluate", "models:evaluate", "score a trained model").model()
-    evaluate.takes("--opponent", None, "random, heuristic, or a MODEL", default="random")
+    about = "random, heuristic, a MODEL, or an opponent in --code"
+    evaluate.code().takes("--opponent", None, about, default="random")
     evaluate.takes("--games", "N", "half with each colour", type=int, default=1000)
     noise = "either side's chance of a random move (default: 0 against random, else 0.1)"
     evaluate.takes("--noise", "P", noise, type=float)

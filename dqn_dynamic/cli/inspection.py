@@ -3,10 +3,9 @@
 import json
 import textwrap
 from argparse import Namespace
-from typing import get_args
 
 from dqn_dynamic.registry import SETTINGS, parse_config
-from dqn_dynamic.settings import show
+from dqn_dynamic.settings import choices_of, show
 
 _BOUNDS = {"gt": ">", "ge": "≥", "le": "≤"}
 
@@ -40,8 +39,8 @@ def settings(args: Namespace) -> None:
 
     files = ConfFiles(None, {})
     for key, field in SETTINGS.items():
-        choices = files.options(key) if key in GROUPS else get_args(field.annotation)
-        limits = [choice for choice in choices if isinstance(choice, str)] + [
+        choices = files.options(key) if key in GROUPS else choices_of(field)
+        limits = choices + [
             f"{sign} {getattr(limit, name):,}"
             for limit in field.metadata
             for name, sign in _BOUNDS.items()

@@ -3,15 +3,18 @@
 from argparse import Namespace
 
 from dqn_dynamic import api
+from dqn_dynamic.config.freezing import freeze
+from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.games.base import COLOURS, Position
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
 from dqn_dynamic.training.model import Model
 
 
 def evaluate(args: Namespace) -> None:
-    where = {"out": args.out, "tracking_uri": args.tracking_uri}
+    where = {"out": args.out, "tracking_uri": args.tracking_uri, "trust": args.trust}
     options = {"games": args.games, "noise": args.noise, "seed": args.seed}
-    result = api.evaluate(args.model, args.opponent, **options, **where)
+    opponent = OwnCode(freeze(args.code)).opponent(args.opponent) or args.opponent
+    result = api.evaluate(args.model, opponent, **options, **where)
     low, high = result.interval
     print(
         f"Score against {args.opponent}: {result.score:.3f} (95% interval {low:.3f} to {high:.3f})"
@@ -23,7 +26,9 @@ def evaluate(args: Namespace) -> None:
 
 
 def play(args: Namespace) -> None:
-    model = api.load_model(args.model, out=args.out, tracking_uri=args.tracking_uri)
+    model = api.load_model(
+        args.model, out=args.out, tracking_uri=args.tracking_uri, trust=args.trust
+    )
     human = COLOURS.index(args.colour)
     game, position = model.game, model.game.start()
     print(f"You are {args.colour} ({DISCS[human]}). Type a move, or quit.")

@@ -138,7 +138,7 @@ def _question(results: Results, args: Namespace) -> Question:
     changes = {
         key: Entry(text, f"--{key} {shlex.quote(text)}") for key, text in asked(args).items()
     }
-    return results.plan.compare.changed(changes)
+    return results.plan.compare.changed(changes, results.plan.measures)
 
 
 def _clean(folder: SweepFolder, removes: bool) -> int:

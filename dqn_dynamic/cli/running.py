@@ -43,7 +43,13 @@ def planned(args: Namespace) -> tuple[Plan, Options]:
     target = words[0] if has_target else "paper"
     overrides = words[has_target:] + [f"compare.{key}={text}" for key, text in asked(args).items()]
     request = Request(
-        overrides, args.config_dir, args.config_name, args.name, args.settle, args.max_seeds
+        overrides,
+        args.config_dir,
+        args.config_name,
+        args.name,
+        args.settle,
+        args.max_seeds,
+        args.code,
     )
     plan = plan_sweep(target, request)
     return plan, Options(
@@ -60,7 +66,9 @@ def sweep(args: Namespace) -> int:
 
 
 def train(args: Namespace) -> int:
-    plan = plan_trial(Request(args.words, args.config_dir, args.config_name, args.name))
+    plan = plan_trial(
+        Request(args.words, args.config_dir, args.config_name, args.name, code=args.code)
+    )
     store = Store.chosen(args.tracking_uri, args.experiment, say)
     return _preview_or_run(plan, Options(args.out, store=store, in_process=True), args)
 

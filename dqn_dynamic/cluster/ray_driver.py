@@ -32,7 +32,7 @@ def _run_slice(job: dict[str, Any], snapshot: bytes) -> tuple[dict[str, Any], by
         )
     try:
         done = advance(Job(**job, snapshot=snapshot))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         done = failure(error)
     answer = {"state": str(done.state), "reason": done.reason, "trace": done.trace}
     return node | answer, done.snapshot, done.curves

@@ -17,6 +17,8 @@ class Purpose(IntEnum):
     FINAL_GAMES = 3
     REPLAY = 4
     LATER_GAMES = 5
+    RULES = 6
+    DROPOUT = 7
 
 
 def stream(seed: int, purpose: Purpose) -> np.ndarray:

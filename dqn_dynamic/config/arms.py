@@ -12,6 +12,7 @@ from dqn_dynamic.config.files import Entry, Layer
 from dqn_dynamic.config.identity import is_read_by_training
 from dqn_dynamic.config.interpolation import resolve
 from dqn_dynamic.config.keys import unknown_key
+from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.plan import Arm
 from dqn_dynamic.config.sweep_file import SweepFile
 from dqn_dynamic.errors import BadInput, suggest
@@ -41,9 +42,11 @@ class Candidate:
 
 
 class ArmMaker:
-    def __init__(self, sweep: SweepFile, composer: Composer) -> None:
+    def __init__(self, sweep: SweepFile, composer: Composer, code: OwnCode) -> None:
+        self._code = code
         self._sweep, self._composer, self._files = sweep, composer, composer.files
         self._shipped = Composer(ConfFiles(None, {}), "config")
+        self._known = SETTINGS.keys() | code.defaults.keys()
         self._groups: dict[str, bool] = {}
 
     def options(self, key: str) -> list[str]:
@@ -75,16 +78,21 @@ class ArmMaker:
                     f"{kind}/{composed.choices[kind]}.yaml does not say which {kind} it sets up. "
                     f"Start it with `defaults: [NAME]`, for one of {', '.join(COMPONENTS[kind])}."
                 )
-        values, referred = resolve(_DEFAULTS | values | {"variant": Entry(name, "variant")})
+        values, referred = resolve(
+            _DEFAULTS | self._code.defaults | values | {"variant": Entry(name, "variant")}
+        )
         self._check_keys(values, {key.partition(".")[0] for key in referred} | composed.anchors)
         config = _validated(values)
+        config = config.model_copy(update={"own": self._code.own(config, values)})
 
         settings = config.effective()
         choices: dict[str, Any] = {
             k: v for k, v in composed.choices.items() if k != "variant" and v is not None
         }
         choices |= {k: v.value for k, v in groups.items() if isinstance(v.value, list)}
-        choices |= {key: values[key].value for key in point if key not in {*SETTINGS, *groups}}
+        choices |= {
+            key: values[key].value for key in point if key not in self._known | groups.keys()
+        }
         promised = self._promise(name, composed.variant) if has_file else {}
         departures = {
             key: (settings | choices).get(key)
@@ -122,11 +130,11 @@ class ArmMaker:
         """Keys of the user's own are for interpolations and aliases to refer to."""
         for key, entry in values.items():
             head, _, rest = key.partition(".")
-            if key in SETTINGS or (head in helpers - _SECTIONS) or entry.value == {}:
+            if key in self._known or (head in helpers - _SECTIONS) or entry.value == {}:
                 continue
             if rest in SETTINGS and self.is_group(head):
                 raise BadInput(f"{entry.origin}: to set {rest}, begin with `# @package _global_`.")
-            raise unknown_key(key, entry.origin, self._files.groups())
+            raise unknown_key(key, entry.origin, [*self._files.groups(), *self._code.defaults])
 
 
 def _validated(values: Layer) -> Config:

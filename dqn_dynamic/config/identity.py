@@ -12,7 +12,7 @@ from typing import Any
 
 from dqn_dynamic.archive import digest
 from dqn_dynamic.component import Config
-from dqn_dynamic.registry import COMPONENTS, SETTINGS
+from dqn_dynamic.registry import COMPONENTS, default_of
 from dqn_dynamic.system.sources import source_hash
 
 TABLE = Path(__file__).with_name("behaviours.json")
@@ -28,14 +28,20 @@ def sources_of(kind: str, name: str) -> str:
 
 def code_of(config: Config) -> str:
     """Such as `dynamic@1 reversi@1`, or `dynamic@5be1c0d2 reversi@1` after an edit."""
-    return " ".join(_version(kind, getattr(config, kind)) for kind in COMPONENTS)
+    ours = [_version(kind, getattr(config, kind)) for kind in COMPONENTS]
+    return " ".join([*ours, *config.own.training.split()])
 
 
 def arm_id(config: Config, code: str) -> str:
     """The first digits name the training, and the rest its length and its final games."""
-    settings = {k: v for k, v in config.effective().items() if v != SETTINGS[k].default}
+    settings = {k: v for k, v in config.effective().items() if v != default_of(k)}
     training = {key: value for key, value in settings.items() if is_read_by_training(key)}
     ending = {key: value for key, value in settings.items() if key.startswith("evaluation.")}
+    for name, sources in config.own.scoring.items():
+        ending[name] = [
+            sources,
+            {k: training.pop(f"{name}.{k}") for k in config.own.settings[name]},
+        ]
     return digest([code, training])[:TRAINING_DIGITS] + digest([config.episodes, ending])[:6]
 
 

@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from dqn_dynamic.component import Config
+from dqn_dynamic.component import Config, Measure
 from dqn_dynamic.config.identity import TRAINING_DIGITS, arm_id, code_of
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.registry import SETTINGS, parse_config
+from dqn_dynamic.registry import MEASURES, default_of, parse_config
 from dqn_dynamic.settings import show
+from dqn_dynamic.usercode.loading import Source
 
 _NAMED_AXES = ("variant", "learner")
 
@@ -69,6 +70,7 @@ class Recipe:
     config_dir: str | None = None
     config_name: str = "config"
     conf: dict[str, str] = field(default_factory=dict)
+    code: list[Source] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,15 @@ class Plan:
     compare: Question = field(default_factory=Question)
     max_seeds: int | None = None  # with `--settle`
     recipe: Recipe | None = None
+    own_measures: list[Measure] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        return MEASURES | {each.name: each for each in self.own_measures}
+
+    def sources_for(self, arm: Arm) -> list[Source]:
+        return self.recipe.code if self.recipe and arm.config.own.settings else []
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -136,12 +146,14 @@ class Plan:
                 {"id": a.id, "code": a.code, "config": a.config.model_dump(), "choices": a.choices}
                 for a in self.arms
             ],
+            "own_measures": [[m.name, m.is_rate, m.more_is_better] for m in self.own_measures],
             "recipe": self.recipe and asdict(self.recipe),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         """Format 1 has no code, choices, question to compare on, or recipe."""
+        recipe = stored.get("recipe")
         return cls(
             **{name: stored[name] for name in ("name", "question", "command", "axes")},
             arms=[
@@ -151,7 +163,9 @@ class Plan:
             seeds=sorted(stored["seeds"]),
             compare=Question(**stored.get("compare", {})),
             max_seeds=stored.get("max_seeds"),
-            recipe=Recipe(**stored["recipe"]) if stored.get("recipe") else None,
+            recipe=recipe
+            and Recipe(**recipe | {"code": [Source(*s) for s in recipe.get("code", ())]}),
+            own_measures=[Measure.own(*each) for each in stored.get("own_measures", ())],
         )
 
 
@@ -170,8 +184,7 @@ def differences(arms: list[Arm]) -> list[dict[str, str]]:
     """For each arm, its values of the settings on which the arms disagree."""
     keys = dict.fromkeys(key for arm in arms for key in arm.settings if key != "variant")
     # An arm that does not read a setting counts as having its default.
-    defaults = {key: field.default for key, field in SETTINGS.items()}
     differing = [
-        key for key in keys if len({show(a.settings.get(key, defaults.get(key))) for a in arms}) > 1
+        key for key in keys if len({show(a.settings.get(key, default_of(key))) for a in arms}) > 1
     ]
     return [{k: show(arm.settings[k]) for k in differing if k in arm.settings} for arm in arms]

@@ -20,11 +20,13 @@ from dqn_dynamic.config.overrides import (
     parse_overrides,
     parse_values,
 )
+from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Recipe
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.config.sweep_file import SweepFile, parse_sweep
 from dqn_dynamic.errors import BadInput
+from dqn_dynamic.registry import MEASURES
 
 _COMPARE = "compare."
 
@@ -36,7 +38,8 @@ class Planner:
         self._recipe, self._typed = recipe, typed
         self._sweep = parse_sweep(recipe.text, where) if recipe.origin else SweepFile()
         self._files = ConfFiles(Path(recipe.config_dir) if recipe.config_dir else None, recipe.conf)
-        self.maker = ArmMaker(self._sweep, Composer(self._files, recipe.config_name))
+        self._code = OwnCode(recipe.code)
+        self.maker = ArmMaker(self._sweep, Composer(self._files, recipe.config_name), self._code)
         self._notes, self._read = list(self._sweep.notes), set[str]()
 
     def plan(self, name: str, command: str) -> Plan:
@@ -52,6 +55,7 @@ class Planner:
 
         recipe = replace(self._recipe, conf=self._recipe.conf | self._files.texts)
         plan = Plan(name, self._sweep.question, command, list(values), arms, seeds, recipe=recipe)
+        plan = replace(plan, own_measures=self._code.measures)
         compare = self._question(plan, asked)
         notes = self._notes + [note for file in self._files.parsed.values() for note in file.notes]
         return replace(plan, compare=compare, notes=tuple(_distinct(notes)))
@@ -121,7 +125,7 @@ class Planner:
         learners = ",".join(_distinct([arm.config.learner for arm in arms]))
         for key, entry in (self._sweep.settings | axes).items():
             is_read = key in self._read
-            if key == "variant" and key in self._typed:
+            if key == "variant" and key in self._typed and entry.value != [None]:
                 names = tuple(f"{value} " for value in entry.value)
                 is_read = any(f"{arm.config.variant} ".startswith(names) for arm in arms)
             if not is_read:
@@ -131,7 +135,9 @@ class Planner:
                 self._notes.append(f"{problem} and these settings, so it is left out.")
 
     def _question(self, plan: Plan, asked: Layer) -> Question:
-        question = Question().changed(self._sweep.compare).changed(asked)
+        question = (
+            Question().changed(self._sweep.compare, plan.measures).changed(asked, plan.measures)
+        )
         try:
             if question.reference:
                 Panels(plan).pairs(question.reference)
@@ -143,7 +149,9 @@ class Planner:
             self._notes.append(f"No arm is {question.reference} now, so it is not the reference.")
             question = replace(question, reference=None)
         for name in question.measures:
-            if not any(name == each.name for a in plan.arms for each in a.config.all_measures()):
+            if name in MEASURES and not any(
+                MEASURES[name] in a.config.all_measures() for a in plan.arms
+            ):
                 raise BadInput(f"No arm of this sweep has the measure {name}.")
         return question
 

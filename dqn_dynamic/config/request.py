@@ -11,9 +11,11 @@ from typing import Any
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.files import Entry, read_text
+from dqn_dynamic.config.freezing import Given, freeze
 from dqn_dynamic.config.overrides import MAX_TRIALS, key_of
 from dqn_dynamic.config.plan import Arm, Plan, Recipe
 from dqn_dynamic.config.planner import Planner
+from dqn_dynamic.config.sweep_file import parse_sweep
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
 from dqn_dynamic.system.sources import current_fingerprint, fingerprint
 from dqn_dynamic.version import shipped
@@ -32,6 +34,7 @@ class Request:
     name: str | None = None
     settle: bool | None = None
     max_seeds: int | None = None
+    code: Sequence[Given] = ()
 
 
 def shipped_sweeps() -> dict[str, Path]:
@@ -56,15 +59,20 @@ def plan_sweep(target: str, request: Request) -> Plan:
         name = folder.name if folder else earlier.name
     else:
         origin = target if target in shipped_sweeps() else str(path.resolve())
-        recipe, name = Recipe(origin, read_text(path)), path.stem
+        text, name = read_text(path), path.stem
+        listed = [
+            path.parent / Path(each).expanduser() for each in parse_sweep(text, str(path)).code
+        ]
+        recipe = Recipe(origin, text, code=freeze(listed))
     name = _checked_name(name if request.name is None else request.name)
     recipe, keys = _changed(recipe, request), set(map(key_of, request.overrides))
 
-    if earlier and not keys and not request.config_dir and not request.config_name:
+    is_unchanged = not (request.config_dir or request.config_name or request.code)
+    if earlier and is_unchanged and not keys:
         plan = replace(earlier, name=name, arms=_under_this_code(earlier.arms), recipe=recipe)
     else:
         plan = Planner(recipe, str(path), keys).plan(name, "")
-        if earlier and keys == {"seed"} and not request.config_dir and not request.config_name:
+        if earlier and is_unchanged and keys == {"seed"}:
             plan = replace(plan, arms=_under_this_code(earlier.arms))  # whatever ${oc.env} is now
     plan = replace(
         plan, max_seeds=_max_seeds(plan, request, earlier.max_seeds if earlier else None)
@@ -111,6 +119,9 @@ def _changed(recipe: Recipe, request: Request) -> Recipe:
     typed = set(map(key_of, request.overrides))
     kept = [text for text in recipe.overrides if key_of(text) not in typed]
     recipe = replace(recipe, overrides=[*kept, *request.overrides])
+    added = freeze(request.code)
+    staying = [each for each in recipe.code if each.name not in [new.name for new in added]]
+    recipe = replace(recipe, code=[*staying, *added])
     if request.config_dir:
         if not request.config_dir.is_dir():
             raise BadInput(f"--config-dir {request.config_dir} is not a folder.")
@@ -198,6 +209,7 @@ def _words(command: str, request: Request) -> list[str]:
     options = {"config-dir": request.config_dir, "config-name": request.config_name}
     options["name"] = request.name
     given = [word for flag, value in options.items() if value for word in (f"--{flag}", str(value))]
+    given += [word for each in request.code if not callable(each) for word in ("--code", str(each))]
     return ["dqn-dynamic", command, *request.overrides, *given]
 
 

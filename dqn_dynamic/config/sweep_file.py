@@ -6,7 +6,7 @@ from dqn_dynamic.config.files import Entry, Layer, parse_yaml
 from dqn_dynamic.config.keys import is_hydras, note_on_hydras
 from dqn_dynamic.errors import BadInput, suggest
 
-_SECTIONS = ("question", "axes", "settings", "variants", "compare")
+_SECTIONS = ("question", "axes", "settings", "variants", "compare", "code")
 
 
 @dataclass
@@ -16,6 +16,7 @@ class SweepFile:
     settings: Layer = field(default_factory=dict)
     variants: dict[str, Layer] = field(default_factory=dict)
     compare: Layer = field(default_factory=dict)
+    code: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -27,6 +28,9 @@ def parse_sweep(text: str, where: str) -> SweepFile:
         match keys:
             case ("question",):
                 sweep.question = str(entry.value or "")
+            case ("code",):
+                listed = entry.value if isinstance(entry.value, list) else [entry.value]
+                sweep.code = [str(each) for each in listed if each is not None]
             case ("axes" | "settings" | "compare" as section, _, *_):
                 _add(getattr(sweep, section), keys[1:], entry)
             case ("variants", name) if not entry.value:
@@ -38,8 +42,8 @@ def parse_sweep(text: str, where: str) -> SweepFile:
             case ("settings" | "variants" | "compare",) if not entry.value:
                 pass
             case (section, *_) if section in _SECTIONS:
-                shape = (
-                    "one line of text" if section == "question" else "indented `key: value` lines"
+                shape = {"question": "one line of text", "code": "a list of files"}.get(
+                    section, "indented `key: value` lines"
                 )
                 raise BadInput(f"{entry.origin}: {'.'.join(keys)} takes {shape}.")
             case _ if is_hydras(".".join(keys)):

@@ -54,6 +54,18 @@ class Learner(Protocol):
     def load(self, model: Arrays) -> None: ...
 
 
+class Hooks(Protocol):
+    """Python that a learner's compiled code calls back."""
+
+    def collect(self, start: int, stop: int, earlier_shock: float) -> Arrays: ...
+
+    def saved(self) -> tuple[dict[str, Any], Arrays]: ...
+
+    def restore(self, saved: dict[str, Any], arrays: Arrays) -> None: ...
+
+    def counted(self) -> dict[str, float]: ...
+
+
 def output_count(config: Config) -> int:
     return 1 if config.effective().get("q.afterstates") else 64
 
@@ -62,7 +74,8 @@ def arrays_in(record: Any, prefix: str = "") -> Arrays:
     """The arrays in nested NamedTuples, by dotted path."""
     found = {}
     for name, value in record._asdict().items():
-        if isinstance(value, np.ndarray):
+        # A link holds an address, which is true in one process only.
+        if isinstance(value, np.ndarray) and value.size and name != "link":
             found[prefix + name] = value
         elif hasattr(value, "_asdict"):
             found |= arrays_in(value, f"{prefix}{name}.")

@@ -97,6 +97,16 @@ class QNetwork(NamedTuple):
             "layers.1.bias": self.b2,
         }
 
+    def first_layer(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its weights, with a row for each feature, and its bias, as deletions change them."""
+        return self.layer1.weights[:, : self.hidden], self.layer1.bias[: self.hidden]
+
+    def head(self, sums: np.ndarray) -> np.ndarray:
+        """The outputs for any number of the first layer's sums."""
+        return (
+            np.maximum(sums, np.float32(self.leak) * sums) @ self.w2[:, : self.hidden].T + self.b2
+        )
+
     def state(self) -> Arrays:
         return arrays_in(self)
 

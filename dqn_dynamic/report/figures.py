@@ -12,7 +12,6 @@ from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
 from dqn_dynamic.config.panels import Panel
 from dqn_dynamic.config.plan import Arm
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.report.canvas import LINE, WIDTH, Figure, Legend, SubFigure, lines_in, wrapped
 from dqn_dynamic.report.prototypes import prototype_boards
 from dqn_dynamic.report.ranking import mean_of
@@ -92,6 +91,8 @@ class Figures:
             yield "differences", self._differences()
         if keys := [key for key in self._plan.varying if key not in ("variant", "learner")]:
             yield "sensitivity", self._sensitivity(keys[:_MOST_AXES])
+        if recorded := [arm for arm in self._growing if arm.settings["deletion.record"]]:
+            yield "shock", self._shocks(recorded)
         if self._growing:
             yield "soinn", self._soinn_activity()
             trial, result = next(iter(self._results.finished(self._growing[0]).items()))
@@ -120,13 +121,23 @@ class Figures:
         legend.draw(figure, handles)
         return Drawn(figure, _left_out(self._arms, grid.panels))
 
+    def _shocks(self, arms: list[Arm]) -> Drawn:
+        grid = _Grid(self._drawable(self._panels.all, arms))
+        legend, handles = self._legend(grid.panels), dict[str, Any]()
+        figure = Figure((WIDTH, grid.height + legend.height))
+        for axes, panel in grid.axes(figure, "Self-play episodes", "Mean shock so far"):
+            handles |= self._draw_curves(axes, panel, "shock", by_time=False)
+        axes.set_ylim(bottom=0)
+        legend.draw(figure, handles)
+        return Drawn(figure, _left_out(arms, grid.panels))
+
     def _soinn_activity(self) -> Drawn:
         panels = self._drawable(self._panels.all, self._growing)[:_MOST_SOINN_ROWS]
         curves = {
             curve.name: curve.title
             for arm in (arm for panel in panels for arm in panel.arms)
             for curve in arm.config.curves
-            if np.isfinite(self._sample(arm).curves[curve.name]).any()
+            if curve.name != "shock" and np.isfinite(self._sample(arm).curves[curve.name]).any()
         }
         legend, handles = self._legend(panels), dict[str, Any]()
         figure = Figure((WIDTH, 0.5 + legend.height + 1.7 * len(panels)))
@@ -160,7 +171,7 @@ class Figures:
 
     def _draw_differences(self, axes: Any, column: list[Comparison]) -> None:
         measure = column[0].measure
-        (scale, unit), margin = scale_of(measure), self._summary.question.margin(measure.name)
+        (scale, unit), margin = scale_of(measure), self._summary.question.margin(measure)
         axes.axvspan(-scale * margin, scale * margin, color="#e8e8e8", lw=0)
         axes.axvline(0, color="black", linewidth=0.7)
         for y, each in enumerate(column):
@@ -211,7 +222,7 @@ class Figures:
         return dict(list(lines.items())[:MOST_SERIES])
 
     def _draw_along(self, figure: SubFigure, grid: _Grid, key: str) -> tuple[dict, set[Arm]]:
-        measure, handles, drawn = MEASURES[self._summary.question.measures[0]], {}, set()
+        measure, handles, drawn = self._plan.measures[self._summary.question.measures[0]], {}, set()
         values = sorted(
             (a.settings[key] for a in self._plan.arms if key in a.settings), key=_sortable
         )

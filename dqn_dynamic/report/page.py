@@ -9,7 +9,6 @@ from markupsafe import Markup
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import differences, seed_ranges
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.report import tables, words
 from dqn_dynamic.report.latex import as_latex
 from dqn_dynamic.report.summary import Summary
@@ -17,7 +16,15 @@ from dqn_dynamic.settings import show
 from dqn_dynamic.store.folder import Say, SweepFolder
 from dqn_dynamic.store.table import comparisons_csv
 
-_FIGURES = ("win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "prototypes")
+_FIGURES = (
+    "win_rate",
+    "win_rate_by_time",
+    "differences",
+    "sensitivity",
+    "soinn",
+    "shock",
+    "prototypes",
+)
 _TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv", "tex": "text/x-tex"}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dqn_dynamic.report", "."),
@@ -54,7 +61,10 @@ def write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None)
     for result in results.finished().values():
         for key in result.provenance.keys() - {"host"}:
             provenance.setdefault(key, set()).add(str(result.provenance[key]))
-    differing, measures = differences(plan.arms), [MEASURES[m] for m in summary.question.measures]
+    differing, measures = (
+        differences(plan.arms),
+        [plan.measures[m] for m in summary.question.measures],
+    )
     keys = list(dict.fromkeys(key for each in differing for key in each))
     shared = {k: show(v) for arm in plan.arms for k, v in arm.settings.items() if k not in keys}
     page = _render(

@@ -8,7 +8,6 @@ from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
 from dqn_dynamic.config.plan import Arm
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.store.results import Comparison, Results, estimate
 
 
@@ -31,7 +30,7 @@ def mean_of(results: Results, arm: Arm, measure: str) -> tuple[float | None, flo
 
 def ranking(results: Results, question: Question, comparisons: list[Comparison]) -> list[Standing]:
     """On the question's first measure. An arm with failures comes last, whatever its survivors."""
-    measure, arms = MEASURES[question.measures[0]], results.plan.arms
+    measure, arms = results.plan.measures[question.measures[0]], results.plan.arms
     means = {arm: m for arm in arms if (m := mean_of(results, arm, measure.name)[0]) is not None}
     failed, sign = {arm: len(results.failed(arm)) for arm in means}, 2 * measure.more_is_better - 1
     order = sorted(means, key=lambda arm: (bool(failed[arm]), -sign * means[arm]))

@@ -3,7 +3,6 @@
 from dqn_dynamic.config.plan import Arm, differences
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.report.ranking import mean_of
 from dqn_dynamic.settings import show
 from dqn_dynamic.store.results import Comparison, Results, estimate
@@ -16,10 +15,14 @@ def side_by_side(first: Results, second: Results, question: Question) -> list[Co
     """The second's arms, with the first's as their references."""
     if not set(first.plan.possible_seeds) & set(second.plan.possible_seeds):
         raise BadInput(f"{_both(first, second)} share no seed, and comparisons pair by seed.")
+    if lacking := set(question.measures) - second.plan.measures.keys():
+        raise BadInput(f"{second.folder.name} has no measure {min(lacking)}.")
     pairs = _counterparts(first, second)
     family = len(pairs) * len(question.measures)
     return [
-        Comparison(*pair, MEASURES[name], estimate(second, first, pair, name, question, family))
+        Comparison(
+            *pair, second.plan.measures[name], estimate(second, first, pair, name, question, family)
+        )
         for pair in pairs
         for name in question.measures
     ]

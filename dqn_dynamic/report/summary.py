@@ -7,7 +7,6 @@ from functools import cached_property
 from dqn_dynamic.component import Measure
 from dqn_dynamic.config.plan import Arm, counted, seed_ranges
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.report import words
 from dqn_dynamic.report.ranking import Standing, mean_of, ranking
 from dqn_dynamic.store.results import Comparison, Results, estimate
@@ -35,11 +34,14 @@ class Summary:
     @cached_property
     def measures(self) -> list[Measure]:
         """Those for the tables: the question's, then the rates and the rest that any arm has."""
-        arms = self.results.plan.arms
-        declared = {each for arm in arms for each in arm.config.all_measures()}
-        others = [m for m in MEASURES.values() if m in declared and m.digits is not None]
+        plan = self.results.plan
+        found = (result.summary for result in self.results.finished().values())
+        valued = {name for summary in found for name, value in summary.items() if value is not None}
+        others = [m for m in plan.measures.values() if m.name in valued and m.digits is not None]
+        if not any(arm.config.prototype_inputs() for arm in plan.arms):
+            others = [each for each in others if each.name != "mean_nodes"]  # format 1 has a 0
         others.sort(key=lambda each: (not each.is_rate, each.name == "train_seconds"))
-        return list(dict.fromkeys([*(MEASURES[name] for name in self.question.measures), *others]))
+        return list(dict.fromkeys([*(plan.measures[m] for m in self.question.measures), *others]))
 
     def label(self, arm: Arm) -> str:
         return self.results.plan.label(arm)

@@ -8,7 +8,6 @@ from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
 from dqn_dynamic.config.plan import counted
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.report.ranking import Standing
 from dqn_dynamic.store.results import Comparison, Results
 
@@ -42,7 +41,7 @@ def interval(estimate: Estimate, measure: Measure, unit: bool = True) -> str:
 
 def margin_of(question: Question, measure: Measure) -> str:
     scale, name = scale_of(measure)
-    margin = scale * question.margin(measure.name)
+    margin = scale * question.margin(measure)
     return f"{margin:g} {name[: -1 if math.isclose(margin, 1) else None]}".strip()
 
 
@@ -50,7 +49,7 @@ def answer(
     results: Results, question: Question, comparisons: list[Comparison], standings: list[Standing]
 ) -> list[str]:
     sentences = [
-        _lead(results, MEASURES[question.measures[0]], standings),
+        _lead(results, results.plan.measures[question.measures[0]], standings),
         verdicts(results, question, comparisons),
         _still_open(results, question, comparisons),
     ]
@@ -78,7 +77,7 @@ def _lead(results: Results, measure: Measure, standings: list[Standing]) -> str:
 
 def verdicts(results: Results, question: Question, comparisons: list[Comparison]) -> str:
     clauses, plan = [], results.plan
-    for measure in (MEASURES[name] for name in question.measures):
+    for measure in (results.plan.measures[name] for name in question.measures):
         parts = []
         for verdict in (Verdict.BETTER, Verdict.WORSE, Verdict.EQUIVALENT):
             found = [

@@ -57,24 +57,39 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
     if dropped := [t for t, each in earlier.items() if inventory.key_today(each.path) not in keys]:
         kept = _keep_summaries(folder)
         say(f"This plan leaves out {counted(len(dropped), 'stored trial')}; see {kept}.")
-        codes = {earlier[t].provenance["code"]: t.arm.config for t in dropped}
-        for code, config in codes.items():
-            arms = (
-                a
-                for a in plan.arms
-                if (a.config.learner, a.config.game) == (config.learner, config.game)
+        codes = {arm.config.variant + arm.config.learner: arm.code for arm in plan.arms}
+        changes = (
+            (
+                earlier[trial].provenance["code"],
+                codes.get(trial.arm.config.variant + trial.arm.config.learner),
             )
-            if (arm := next(arms, None)) and arm.code != code:
-                say(f"The code has changed from {code} to {arm.code}, which makes other trials.")
+            for trial in dropped
+        )
+        for old, new in dict.fromkeys(changes):
+            if new and new != old and _names(new) == _names(old):
+                say(f"The code has changed from {old} to {new}, which makes other trials.")
+    for source in plan.recipe.code if plan.recipe else ():
+        archive.write(folder.code / f"{source.name}.py", source.text.encode())
     archive.write(folder.manifest, archive.versioned_json(plan.to_json()))
     return results
+
+
+def _names(code: str) -> list[str]:
+    return [part.partition("@")[0] for part in code.split()]
 
 
 def _keep_summaries(folder: SweepFolder) -> Path:
     kept = folder.path / "earlier" / time_stamp()
     kept.mkdir(parents=True)
     shutil.copy(folder.manifest, kept)
-    for path in (folder.table, folder.comparisons, folder.report, folder.figures, folder.questions):
+    for path in (
+        folder.table,
+        folder.comparisons,
+        folder.report,
+        folder.figures,
+        folder.questions,
+        folder.code,
+    ):
         if path.exists():
             path.rename(kept / path.name)
     return kept

@@ -22,6 +22,7 @@ from dqn_dynamic.store.curves import Arrays
 from dqn_dynamic.store.inventory import Failure, Inventory, Result, check_holds
 from dqn_dynamic.training.totals import divergence
 
+DELETIONS = "deletion_record"  # a row for each deletion, which begins with its episode
 _HEADER = struct.Struct("<QQ")  # a segment's last episode, and its bytes
 
 
@@ -112,7 +113,7 @@ class Work:
     def _resume(self, path: Path) -> bool:
         meta = archive.read_meta(path, verify=True)
         check_holds(self.trial, meta, path, skip=("episodes", "evaluation."))
-        if divergence(curves := read_curves(path)):
+        if divergence(curves := read_records(path)):
             return False
         self.snapshot = path.read_bytes() if meta["format"] > 1 else format1.as_snapshot(path)
         self.episode, self._segments = (
@@ -130,6 +131,11 @@ class Work:
 
 
 def read_curves(path: Path) -> Arrays:
+    """Those with a row for each episode."""
+    return {name: array for name, array in read_records(path).items() if name != DELETIONS}
+
+
+def read_records(path: Path) -> Arrays:
     """Of a result, or of a checkpoint as far as its snapshot."""
     meta = archive.read_meta(path)
     if meta["format"] == 1 or path.parent.name != "checkpoints":
@@ -144,7 +150,12 @@ def read_curves(path: Path) -> Arrays:
         at += _HEADER.size + size
         segments.append((episode, content[at - size : at]))
     try:
-        return {name: array[: meta["episode"]] for name, array in _joined(segments)}
+        return {
+            name: rows[rows[:, 0] <= meta["episode"]]
+            if name == DELETIONS
+            else rows[: meta["episode"]]
+            for name, rows in _joined(segments)
+        }
     except Damaged:
         raise Damaged(f"{path} is damaged (its curves fail their checksum)") from None
 

@@ -22,5 +22,5 @@ def sampled(records: Arrays, steps: np.ndarray, config: Config) -> Arrays:
         totals = np.concatenate([[0], np.cumsum(records[record], dtype=np.float64)])
         curves[name] = (totals[steps] - totals[starts]) / (steps - starts)
     rows = {name: record[steps - 1] for name, record in records.items()}
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         return curves | {"seconds": rows["seconds"]} | {c.name: c.of(rows) for c in config.curves}

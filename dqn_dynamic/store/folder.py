@@ -33,6 +33,7 @@ class SweepFolder:
         self.report = path / "report.html"
         self.figures = path / "figures"
         self.questions = path / "questions"
+        self.code = path / "code"
         self.identity_file = path / "identity.json"
         self._activity, self._lock = path / "activity.json", path / ".lock"
         self._claimed: os.stat_result | None = None

@@ -32,7 +32,7 @@ class Result:
     provenance: dict[str, Any]
 
     def value(self, measure: str) -> Any:
-        return self.summary.get(measure, MEASURES[measure].absent)
+        return self.summary.get(measure, MEASURES[measure].absent if measure in MEASURES else None)
 
 
 @dataclass(frozen=True)

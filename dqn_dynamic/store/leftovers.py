@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import Arm
-from dqn_dynamic.registry import SETTINGS, parse_config
+from dqn_dynamic.registry import default_of, parse_config
 from dqn_dynamic.settings import show
 from dqn_dynamic.store import format1
 from dqn_dynamic.store.inventory import Key, Outcome
@@ -51,9 +51,9 @@ def label(results: Results, arm: Arm) -> str:
         found = [
             f"{key}={show(value)}"
             for key, value in arm.config.effective().items()
-            if value != theirs.get(key, SETTINGS[key].default) and key not in ("variant", "seed")
+            if value != theirs.get(key, default_of(key)) and key not in ("variant", "seed")
         ]
-        return found or [f"code={arm.code}"]
+        return found or ["other measures" if arm.code == other.code else f"code={arm.code}"]
 
     namesakes = [each for each in results.plan.arms if each.config.variant == arm.config.variant]
     nearest = min(map(changes, namesakes or results.plan.arms[:1]), key=len)

@@ -11,7 +11,6 @@ from dqn_dynamic.component import Measure
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Trial
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
 from dqn_dynamic.version import __version__
@@ -62,11 +61,11 @@ class Results:
             self._judged[pair] = [
                 Comparison(
                     *pair,
-                    MEASURES[name],
+                    self.plan.measures[name],
                     judge(
                         self.series(pair[0], name, seeds),
                         self.series(pair[1], name, seeds),
-                        rule(question, name, family),
+                        rule(question, self.plan.measures[name], family),
                         listed=len(self.plan.seeds),
                     ),
                 )
@@ -81,7 +80,9 @@ class Results:
         pairs = self.panels.pairs(question.reference)
         family = len(pairs) * len(question.measures)
         return [
-            Comparison(*pair, MEASURES[name], estimate(self, self, pair, name, question, family))
+            Comparison(
+                *pair, self.plan.measures[name], estimate(self, self, pair, name, question, family)
+            )
             for pair in pairs
             for name in question.measures
         ]
@@ -111,7 +112,7 @@ class Results:
     def series(self, arm: Arm, measure: str, seeds: list[int]) -> Series:
         """A trial that diverged won no game, so its rates are 0."""
         outcomes = [self._outcomes[arm][self._places[seed]] for seed in seeds]
-        diverged = 0.0 if MEASURES[measure].is_rate else None
+        diverged = 0.0 if self.plan.measures[measure].is_rate else None
         values = [
             o.value(measure) if isinstance(o, Result) else diverged if o and o.diverged else None
             for o in outcomes
@@ -134,8 +135,8 @@ class Results:
         return [Trial(arm, seed) for seed in seeds]
 
 
-def rule(question: Question, measure: str, family: int) -> Rule:
-    return Rule(family, question.margin(measure), MEASURES[measure].more_is_better)
+def rule(question: Question, measure: Measure, family: int) -> Rule:
+    return Rule(family, question.margin(measure), measure.more_is_better)
 
 
 def estimate(
@@ -152,4 +153,4 @@ def estimate(
     both = ours.series(arm, measure, seeds), theirs.series(reference, measure, seeds)
     for series, has_failed in zip(both, (ours.failed(arm), theirs.failed(reference)), strict=True):
         series.failed[-1:] |= bool(has_failed)  # also on a seed that the other does not have
-    return judge(*both, rule(question, measure, family), listed=len(seeds))
+    return judge(*both, rule(question, ours.plan.measures[measure], family), listed=len(seeds))

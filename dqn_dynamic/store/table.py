@@ -31,7 +31,7 @@ Row = dict[str, Any]
 
 
 def columns(plan: Plan) -> list[str]:
-    names = ["variant", "seed", "episodes", *plan.axes, *_FIRST_MEASURES, *MEASURES]
+    names = ["variant", "seed", "episodes", *plan.axes, *_FIRST_MEASURES, *plan.measures]
     return list(dict.fromkeys([*names, "cpu", "model", "code"]))
 
 
@@ -40,9 +40,9 @@ def trial_row(arm: Arm, seed: int, result: Result) -> Row:
     return (
         arm.settings
         | {name: result.value(name) for name in MEASURES}
+        | result.summary
         | {key: result.provenance[key] for key in ("cpu", "code")}
         | {"seed": seed, "model": f"trials/{result.path.name}"}
-        | {"weights_sha256": result.summary["weights_sha256"]}
     )
 
 

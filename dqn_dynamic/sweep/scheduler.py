@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.store.checkpoints import Starts, Work
 from dqn_dynamic.store.folder import Say
 from dqn_dynamic.store.results import Results
@@ -44,6 +45,7 @@ class Scheduler:
         self._results, self._strategy, self._say, self._show = results, strategy, say, show
         self._starts = Starts(results.inventory)
         self._waiting: deque[_Underway] = deque()
+        self._traces: set[str] = set()
         self._running: dict[str, _Underway] = {}
 
     def run(self, pool: Pool, stop: Stop) -> None:
@@ -76,7 +78,7 @@ class Scheduler:
                 self._waiting.popleft()
             elif pool.has_room(gpus := work.trial.arm.config.gpus()):
                 self._running[work.trial.name] = self._waiting.popleft()
-                pool.submit(work.trial.name, _job(work, pool.capacity), gpus)
+                pool.submit(work.trial.name, _job(work, self._results.plan, pool.capacity), gpus)
             else:
                 return True
         return any(wants(each.work.trial) for each in self._running.values())
@@ -99,6 +101,9 @@ class Scheduler:
         elif state in (State.FAILED, State.DIVERGED):
             self._strategy.tell(work.trial, work.fail(reason, done.trace, state is State.DIVERGED))
             self._say(f"{label} failed: {reason}")
+            if done.trace and done.trace not in self._traces:
+                self._traces.add(done.trace)
+                self._say(done.trace.rstrip())
         else:
             self._waiting.appendleft(underway)  # ahead of a trial that has not begun
             if state is State.PAUSED:
@@ -126,8 +131,9 @@ class Scheduler:
         self._show(episodes)
 
 
-def _job(work: Work, capacity: int) -> Job:
+def _job(work: Work, plan: Plan, capacity: int) -> Job:
     trial, traffic = work.trial, capacity * (len(work.snapshot) or _TYPICAL_SNAPSHOT_BYTES)
     seconds = min(max(_SHORTEST_SLICE, traffic / _SNAPSHOT_BYTES_PER_SECOND), CHECKPOINT_SECONDS)
     seconds = _GPU_SLICE if trial.arm.config.gpus() else seconds
-    return Job(trial.config.model_dump(), trial.arm.code, fingerprint(), seconds, work.snapshot)
+    settings, sources = trial.config.model_dump(), plan.sources_for(trial.arm)
+    return Job(settings, trial.arm.code, fingerprint(), seconds, work.snapshot, sources)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dqn_dynamic.version import PACKAGE
 
-_WORKER_FOLDERS = ("compiled", "games", "learners", "training")
+_WORKER_FOLDERS = ("compiled", "games", "learners", "training", "usercode")
 # These store, name, report or export what training has computed, and change none of it.
 _BYSTANDERS = tuple(
     f"{PACKAGE.name}.{name}."

@@ -35,10 +35,9 @@ def trial_points(records: Arrays, config: Config, result: Result | None) -> Poin
         points |= {f"nodes_{k}": (coarse, curve[coarse - 1]) for k, curve in enumerate(nodes.T)}
     del points["seconds"]
     points["win_rate"] = fine, sampled(records, fine, config)["win_rate"]
-    for measure in config.all_measures() if result else ():
-        assert result
-        ending = np.array([done]), np.array([result.value(measure.name)], float)
-        points.setdefault(measure.name, ending)
+    for name, value in result.summary.items() if result else ():
+        if not isinstance(value, str):
+            points.setdefault(name, (np.array([done]), np.array([value], float)))
     return points
 
 

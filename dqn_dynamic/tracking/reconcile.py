@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.plan import Arm
+from dqn_dynamic.config.plan import Arm, Plan
 from dqn_dynamic.errors import describe
 from dqn_dynamic.report.build import current_page
 from dqn_dynamic.report.words import verdicts
@@ -196,7 +196,7 @@ class Pass:
         if wanted.level == "seed":
             self._seed_runs[trial.arm][trial.seed] = run
         if result and status == "FINISHED":
-            self._files(run, result.path.name, lambda: _trial_files(wanted))
+            self._files(run, result.path.name, lambda: _trial_files(wanted, self._results.plan))
 
     def _log(self, run: Run, wanted: WantedTrial, records: dict[str, np.ndarray]) -> None:
         trial, points, done = wanted.trial, Points(), run.episode
@@ -287,10 +287,12 @@ def _new_records(path: Path, wanted: WantedTrial, logged: int) -> dict[str, np.n
     return read_curves(path) if ((logged < steps) & (steps <= episode)).any() else {}
 
 
-def _trial_files(wanted: WantedTrial) -> artifacts.Files:
+def _trial_files(wanted: WantedTrial, plan: Plan) -> artifacts.Files:
     assert wanted.result
     config, path = yaml.safe_dump(nest(wanted.trial.config.effective())), wanted.result.path
-    return {f"model/{path.name}": path, "config.yaml": config}
+    sources = plan.sources_for(wanted.trial.arm) if wanted.level == "seed" else []
+    code = {f"code/{source.name}.py": source.text for source in sources}
+    return {f"model/{path.name}": path, "config.yaml": config, **code}
 
 
 def _verified(path: Path) -> bool:

@@ -18,6 +18,7 @@ from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.matches import play_series
 from dqn_dynamic.training.policy import greedy
 from dqn_dynamic.training.runner import chunks, run
+from dqn_dynamic.usercode.loading import load
 
 if TYPE_CHECKING:
     from torch import nn
@@ -32,11 +33,15 @@ class Model:
         self.player = greedy(learner, config)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        config, arrays = archive.read_meta(path).get("config"), archive.read_arrays(path, "model/")
-        if not config or not arrays:
+    def read(cls, path: Path, trust: bool = False) -> Self:
+        """Code that is stored with it runs only with `trust`."""
+        meta, arrays = archive.read_meta(path), archive.read_arrays(path, "model/")
+        if not meta.get("config") or not arrays:
             raise BadInput(f"{path} holds no model. Finished trials are in a sweep's trials/.")
-        return cls(parse_config(config | {"device": "cpu"}), arrays)
+        config = parse_config(meta["config"] | {"device": "cpu"})
+        return cls(
+            config.with_functions(load(meta.get("sources", ()))) if trust else config, arrays
+        )
 
     def move_values(self, position: Position) -> dict[int, float]:
         """The Q-value of each legal move, by square."""

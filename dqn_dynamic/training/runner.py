@@ -41,7 +41,8 @@ def _repeatable_torch() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.backends.cudnn.deterministic = True
     try:
-        yield
+        with torch.random.fork_rng(devices=[]):
+            yield
     finally:
         torch.set_num_threads(threads)
         torch.backends.cudnn.deterministic = was_fixed

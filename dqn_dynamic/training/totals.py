@@ -21,7 +21,7 @@ def with_episodes(totals: Totals, curves: "Arrays") -> Totals:
         "episodes": totals["episodes"] + len(curves["won"]),
         "won": totals["won"] + int(curves["won"].sum()),
         "nodes": totals["nodes"] + int(curves["nodes"].sum()),
-        **{name: curves[name][-1].item() for name in _RUNNING},
+        **{name: curves[name][-1].item() for name in (*_RUNNING, "shock") if name in curves},
     }
 
 

@@ -1,7 +1,7 @@
 """A trial in progress: config in, result out, and a snapshot at any moment between."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from dqn_dynamic.system.provenance import provenance
 from dqn_dynamic.training.model import Model, sha256
 from dqn_dynamic.training.policy import greedy
 from dqn_dynamic.training.runner import chunks, run
+from dqn_dynamic.training.scoring import own_measures
 from dqn_dynamic.training.selfplay import (
     Curves,
     Streams,
@@ -34,14 +35,19 @@ from dqn_dynamic.training.selfplay import (
     train_episodes,
 )
 from dqn_dynamic.training.totals import divergence, no_totals, with_episodes
+from dqn_dynamic.usercode.loading import Source, load
 
 
 class Trainer:
     """`start` is a snapshot or a result with the same training settings, and no more episodes."""
 
-    def __init__(self, config: Config, start: bytes = b"", code: str = "") -> None:
-        self.config, self.game, self._code = config, config.new_game(), code
+    def __init__(
+        self, config: Config, start: bytes = b"", code: str = "", sources: Sequence[Source] = ()
+    ) -> None:
+        self.config = config = config.with_functions(load(sources))
+        self.game, self._code, self._sources = config.new_game(), code, sources
         self.learner = config.new_learner(self.game)
+        self._hooks = config.new_hooks(self.learner)
         self.policy = greedy(self.learner, config)
         self.streams = Streams(
             stream(config.seed, Purpose.EXPLORATION), stream(config.seed, Purpose.EVALUATION)
@@ -81,6 +87,8 @@ class Trainer:
                 "p2_accepted": census[:, ACCEPTED],
                 "nodes": census[:, NODES:],
             }
+            if self._hooks:
+                curves |= self._hooks.collect(start, stop, self.totals.get("shock", 0.0))
             if reason := divergence(curves, start):
                 raise Diverged(reason)
             self._chunks.append(curves)
@@ -134,6 +142,8 @@ class Trainer:
             each.name: each.of(totals) for each in self.config.all_measures()
         }
         summary["weights_sha256"] = sha256(model)
+        summary |= self._hooks.counted() if self._hooks else {}
+        summary |= own_measures(Model(self.config, model)) if self.config.own.scoring else {}
         # Most of the state is the model again, and is left for `_resume` to take from there.
         rebuilt = self.config.new_learner(self.game)
         rebuilt.load(model)
@@ -158,12 +168,14 @@ class Trainer:
             arrays = archive.read_arrays(start, "learner/")
             self.learner.restore(self.learner.state() | arrays if model else arrays)
             overwrite(arrays_in(self.streams), archive.read_arrays(start, "streams/"))
+        if self._hooks:
+            self._hooks.restore(meta["rules"], archive.read_arrays(start, "rules/"))
         is_alike = meta["config"]["evaluation"] == self.config.evaluation.model_dump()
         if is_alike and self.episode == self.config.episodes:
             self.final = meta.get("final", self.final)
 
     def _pack(self, state: Arrays, model: Arrays, **more: Any) -> bytes:
-        meta = {
+        meta: dict[str, Any] = {
             "config": self.config.model_dump(),
             "episode": self.episode,
             "totals": self.totals,
@@ -171,6 +183,11 @@ class Trainer:
             "has_state": self._has_state,
             "provenance": provenance(bool(self.config.gpus())) | {"code": self._code},
         }
+        if self._hooks:
+            meta["rules"], arrays = self._hooks.saved()
+            state = state | prefixed(arrays, "rules/")
+        if self._sources and model:
+            meta["sources"] = self._sources
         return archive.pack(meta | more, state | prefixed(model, "model/"))
 
 

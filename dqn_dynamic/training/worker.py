@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -24,6 +24,8 @@ from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.cache import kernel_cache
 from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.system.sources import current_fingerprint
+from dqn_dynamic.usercode.loading import Source
+from dqn_dynamic.version import PACKAGE
 
 _NOT_WORTH_A_PAUSE = 1.0  # seconds
 _loaded: set[tuple[type[Config], str]] = set()
@@ -44,6 +46,7 @@ class Job(NamedTuple):
     fingerprint: str  # of the driver's sources
     seconds: float
     snapshot: bytes = b""
+    sources: Sequence[Source] = ()  # the user's
 
 
 class Slice(NamedTuple):
@@ -55,7 +58,7 @@ class Slice(NamedTuple):
 
 
 def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
-    settings, code, fingerprint, seconds, snapshot = job
+    settings, code, fingerprint, seconds, snapshot, sources = job
     config = parse_config(settings)
     if not load(config, fingerprint, should_stop):
         if should_stop():
@@ -63,7 +66,7 @@ def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
         return Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
     from dqn_dynamic.training.trainer import Trainer
 
-    trainer, deadline = Trainer(config, snapshot, code), time.monotonic() + seconds
+    trainer, deadline = Trainer(config, snapshot, code, sources), time.monotonic() + seconds
 
     def should_pause() -> bool:
         is_late = time.monotonic() > deadline
@@ -91,8 +94,16 @@ def load(config: Config, fingerprint: str, should_stop: Callable[[], bool] = lam
     return key in _loaded
 
 
-def failure(error: Exception) -> Slice:
-    return Slice(State.FAILED, reason=describe(error), trace=traceback.format_exc())
+def failure(error: BaseException) -> Slice:
+    """Its traceback begins in the user's code, if it passed through any."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = (
+        n for n, frame in enumerate(frames) if not Path(frame.filename).is_relative_to(PACKAGE)
+    )
+    lines = traceback.format_list(frames[next(theirs, 0) :]) + traceback.format_exception_only(
+        error
+    )
+    return Slice(State.FAILED, reason=describe(error), trace="".join(lines))
 
 
 def compiled_marker(config: Config) -> Path:

@@ -12,7 +12,19 @@ import dqn_dynamic
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.games.transcript import replay
 from dqn_dynamic.registry import SETTINGS
-from tests.commands import QUICK, ROOT, Launch, hashes, runs, table, verdicts
+from tests.commands import (
+    EXAMPLE,
+    QUICK,
+    ROOT,
+    Launch,
+    checkpoints,
+    client,
+    hashes,
+    runs,
+    table,
+    verdicts,
+    wait_for,
+)
 from tests.stored_sweeps import stored_sweep
 
 
@@ -205,5 +217,19 @@ def test_the_wheel_runs_a_sweep_in_an_empty_folder(tmp_path):
     installed = {"cwd": work, "env": {"PYTHONPATH": site}}
     where = "from dqn_dynamic.version import shipped; print(shipped('conf'))"
     assert str(site) in Launch("-c", where, program=[sys.executable], **installed).succeed()
-    Launch("sweep", "smoke", program=[site / "bin/dqn-dynamic"], **installed).succeed()
+    program = {"program": [site / "bin/dqn-dynamic"], **installed}
+    Launch("sweep", "smoke", **program).succeed()
     assert len(hashes(work / "runs")) == 8
+
+    for path in EXAMPLE.parent.glob("*.*"):
+        shutil.copy(path, work)
+    words = ("sweep", "sweep.yaml", "variant=bias", "seed=0", "episodes=20000")
+    killed = Launch(*words, **program)
+    wait_for(lambda: checkpoints(work / "runs"))
+    killed.process.kill()
+    assert "go on from a checkpoint" in Launch(*words, **program).succeed()
+    stored_sweep(tmp_path, *words[2:], sweep=EXAMPLE)
+    assert hashes(work / "runs", "sweep") == hashes(tmp_path, "sweep")
+    (run,) = [run for run in runs(work / "runs") if run.data.params["variant"] == "bias"]
+    listed = client(work / "runs").list_artifacts(run.info.run_id, "code")
+    assert [each.path for each in listed] == ["code/bias_heir.py"]

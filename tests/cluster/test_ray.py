@@ -14,6 +14,7 @@ from dqn_dynamic import archive
 from dqn_dynamic.system.cache import cache_root
 from tests.cluster.hosts import network
 from tests.commands import (
+    EXAMPLE,
     QUICK,
     ROOT,
     STUDY,
@@ -24,6 +25,7 @@ from tests.commands import (
     table,
     wait_for,
 )
+from tests.stored_sweeps import stored_sweep
 
 pytestmark = pytest.mark.cluster
 BIN = Path(sys.executable).parent
@@ -84,6 +86,23 @@ def test_a_sweep_goes_on_when_its_head_returns_and_saves_when_it_does_not(hosts,
     wait_for(lambda: saved() > int(resumed[1]) > 0, 90)
     head.kill_ray()
     assert (sweep.exit_code(120), "is gone" in sweep.output) == (1, True), sweep.output
+
+
+def test_a_users_code_reaches_workers_that_share_no_disk(hosts, tmp_path):
+    head, worker, _, laptop = hosts
+    own = shutil.copytree(EXAMPLE.parent, tmp_path / "own")
+    for host in (head, worker):
+        host.run("mount", "-t", "tmpfs", "none", own)
+    head.ray_node("--head", "--cpus", 0, "--jobs-port", 8265)
+    worker.ray_node("--cpus", 1)
+    laptop.wait_for_port("head", 8265)
+    words = (own / "sweep.yaml", "seed=0", *QUICK, "--settle", "--max-seeds", 2)
+    laptop.launch(
+        "submit", "ray", *words, "--address", "http://head:8265", "--out", tmp_path
+    ).succeed()
+    stored_sweep(tmp_path / "here", "seed=0,1", *QUICK, sweep=EXAMPLE)
+    wait_for(lambda: (tmp_path / "sweep/figures/win_rate.pdf").exists())
+    assert hashes(tmp_path, "sweep") == hashes(tmp_path / "here", "sweep")
 
 
 def test_an_autoscaler_is_told_of_all_the_work_and_gpu_slices_get_fresh_processes(hosts):

@@ -2,13 +2,15 @@
 
 import os
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.cluster.hosts import network
-from tests.commands import QUICK, STUDY, checkpoints, hashes, mirrored, runs, wait_for
+from tests.commands import EXAMPLE, QUICK, STUDY, checkpoints, hashes, mirrored, runs, wait_for
+from tests.stored_sweeps import stored_sweep
 
 pytestmark = pytest.mark.cluster
 
@@ -163,3 +165,24 @@ def test_what_slurm_would_refuse_is_refused_before_anything_is_written(cluster, 
     launch = cluster[0].launch("submit", "slurm", "smoke", "--partition", "none", "--out", tmp_path)
     assert (launch.exit_code(), "partition" in launch.output) == (2, True)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_users_code_is_frozen_when_the_job_is_submitted(cluster, tmp_path):
+    head, _ = cluster
+    own = shutil.copytree(EXAMPLE.parent, tmp_path / "own")
+    words = (
+        own / "sweep.yaml",
+        "seed=0",
+        *QUICK,
+        "--name",
+        "smoke",
+        "--nodes",
+        2,
+        "--out",
+        tmp_path,
+    )
+    job = re.search(r"Slurm job (\d+)", head.launch("submit", "slurm", *words).succeed())[1]
+    shutil.rmtree(own)
+    finish(head, tmp_path, job)
+    stored_sweep(tmp_path / "here", "seed=0", *QUICK, sweep=EXAMPLE)
+    assert hashes(tmp_path) == hashes(tmp_path / "here", "sweep")

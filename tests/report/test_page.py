@@ -78,7 +78,7 @@ def test_failures_are_counted_and_their_survivors_win_nothing(tmp_path):
     said, failed = answer(results), len(results.failed())
     assert 0 < failed < 8
     assert said.startswith("q.learning_rate=1e-09 leads")
-    assert (f"0.15 failed on {failed} of 8 seeds" in said, "unfinished" in said) == (True, False)
+    assert (f"0.12 failed on {failed} of 8 seeds" in said, "unfinished" in said) == (True, False)
     assert verdicts(results.folder.path)[0]["verdict"] in ("worse", "undecided")
     assert "diverged (a mean TD error" in results.folder.report.read_text()
 

@@ -14,7 +14,7 @@ from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.learners.base import NODES, Arrays, arrays_in, overwrite, prefixed, section
 from dqn_dynamic.learners.cnn import CnnConfig
 from dqn_dynamic.learners.pytorch.base import TorchLearner, to_arrays, to_tensors
-from dqn_dynamic.learners.pytorch.modules import Head, layer_sizes
+from dqn_dynamic.learners.pytorch.modules import Head, layer_sizes, own_network
 
 _LEGAL_PLANE = 1
 
@@ -33,7 +33,9 @@ class ConvolutionalNetwork(Head):
         return super().forward(x.flatten(1))
 
 
-def convolutional_network(config: CnnConfig) -> ConvolutionalNetwork:
+def convolutional_network(config: CnnConfig) -> nn.Module:
+    if (own := own_network(config, (4, 8, 8))) is not None:
+        return own
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
         return ConvolutionalNetwork(config)
@@ -94,7 +96,7 @@ class DeepQNetwork(TorchLearner):
             best_next = self.target(after).masked_fill(illegal, -torch.inf).amax(1)
             targets = self.tensor(replay.reward[batch])
             targets += self.tensor(replay.discount[batch]) * best_next
-        values = self.network(self.tensor(unpack(replay.before[batch])))
+        values = self.learning(self.tensor(unpack(replay.before[batch])))
         self.backpropagate(values.gather(1, self.tensor(replay.move[batch, None]))[:, 0], targets)
         self.optimizer.step()
 

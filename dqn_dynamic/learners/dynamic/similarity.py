@@ -8,12 +8,20 @@ from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import either_method, kernel, method
 from dqn_dynamic.compiled.vectors import Sparse, copy, dot, sparse
 from dqn_dynamic.learners.base import NODES, Arrays
-from dqn_dynamic.learners.deletion import Deletion, deletion_rules
+from dqn_dynamic.learners.deletion import EPISODE, Deletion, deletion_rules
 from dqn_dynamic.learners.dynamic import DynamicConfig
 from dqn_dynamic.learners.dynamic.centring import Centring, centring
 from dqn_dynamic.learners.dynamic.penalties import Penalties
 from dqn_dynamic.learners.features import Shape
-from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, NONE, SIZE, Soinn, empty_soinns
+from dqn_dynamic.learners.soinn.graph import (
+    DOOMED,
+    EXTENT,
+    INPUTS_SEEN,
+    NONE,
+    SIZE,
+    Soinn,
+    empty_soinns,
+)
 from dqn_dynamic.learners.soinn.prototypes import Input, empty_input
 
 
@@ -43,7 +51,7 @@ class Similarities(NamedTuple):
 
     @method
     def enter_episode(self, episode: int) -> None:
-        pass
+        self.deletion.link[EPISODE] = episode
 
     @method
     def read(self, k: int, planes: np.ndarray) -> None:
@@ -70,6 +78,7 @@ class Similarities(NamedTuple):
 
     @method
     def adapt(self, planes: np.ndarray) -> bool:
+        self.deletion.remember(self.soinns.counts[0, INPUTS_SEEN], planes)
         is_due = False
         for k in range(len(self.owned)):
             soinn, span = self.soinns.at(k), self.span(k)
@@ -106,6 +115,19 @@ class Similarities(NamedTuple):
             bias_input -= dot(self.step.values[self.span(k)], self.centring.means[k])
         return self.step, bias_input
 
+    def running_means(self) -> np.ndarray | None:
+        return self.centring.means if self.centring.enabled else None
+
+    def placements(self, config: DynamicConfig) -> np.ndarray:
+        parts = config.prototype_inputs()
+        longest = max(map(len, parts))
+        return np.array([[part + [-1] * (longest - len(part))] for part in parts])
+
+    def read_out(self, distances: np.ndarray) -> np.ndarray:
+        """Eq. (4) for many positions, from squared distances [positions, 1, slots]."""
+        distances = np.maximum(distances[:, 0], 1e-12)
+        return np.sqrt(distances.min(1, keepdims=True) / distances)
+
     def census(self) -> np.ndarray:
         return self.deletion.census
 
@@ -131,7 +153,7 @@ def similarities(config: DynamicConfig) -> Similarities:
     seen.length[0] = kept.length[0] = step.length[0] = soinns.alive.size
     return Similarities(
         soinns=soinns,
-        deletion=deletion_rules(config, len(parts)),
+        deletion=deletion_rules(config, len(parts), planes),
         centring=centring(len(parts), soinns.alive.shape[1], config.update),
         penalties=Penalties(config.sparsity.l1, config.sparsity.group_lasso),
         owned=np.packbits(owned, axis=1, bitorder="little").view(np.int64),

@@ -7,11 +7,12 @@ import torch
 from torch import nn
 
 from dqn_dynamic.compiled.vectors import floats, padded
+from dqn_dynamic.errors import Error
 from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section
 from dqn_dynamic.learners.dynamic.similarity import similarities
 from dqn_dynamic.learners.dynamic_torch import DynamicTorchConfig
 from dqn_dynamic.learners.pytorch.base import TorchLearner
-from dqn_dynamic.learners.pytorch.modules import head_with, layer_sizes
+from dqn_dynamic.learners.pytorch.modules import head_with, layer_sizes, own_network
 from dqn_dynamic.learners.qnetwork import initial_layers
 
 
@@ -19,14 +20,30 @@ class DynamicTorch(TorchLearner):
     def __init__(self, config: DynamicTorchConfig) -> None:
         self.features = similarities(config)
         shape = self.features.shape()
-        sizes = layer_sizes(config, shape.features)
-        head = head_with(initial_layers(config, sizes, grows=True), sizes, config.network.leak)
+        if (head := own_network(config, (shape.features,))) is None:
+            sizes = layer_sizes(config, shape.features)
+            head = head_with(initial_layers(config, sizes, grows=True), sizes, config.network.leak)
         super().__init__(config, head)
-        self.layer1 = cast(nn.Linear, head.layers[0])
+        self.layer1 = _first_linear(head, shape.features)
+        nn.init.zeros_(self.layer1.weight)  # so that a birth changes no output
         self.planes = np.zeros((shape.planes, 2), np.int64)
         self.census = self.features.census()
         # The first layer as p1 and p2 want it: a padded row for each node, and the bias last.
-        self.rows = floats(shape.features + 1, padded(config.network.hidden))
+        self.rows = floats(shape.features + 1, padded(self.layer1.out_features))
+
+    def begin_episode(self, episode: int, learning_rate: float) -> None:
+        super().begin_episode(episode, learning_rate)
+        self.features.enter_episode(episode)
+
+    def first_layer(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.rows[:-1, : self.layer1.out_features], self.rows[-1, : self.layer1.out_features]
+
+    @torch.no_grad()
+    def head(self, sums: np.ndarray) -> np.ndarray:
+        flat = self.tensor(sums.astype(np.float32).reshape(-1, sums.shape[-1]))
+        with self.layer1.register_forward_hook(lambda *_: flat):
+            outputs = self.network(flat.new_zeros(len(flat), self.layer1.in_features))
+        return outputs.cpu().numpy().reshape(*sums.shape[:-1], -1)
 
     def evaluate(self, outputs: int) -> None:
         self.features.encode(self.planes)
@@ -52,7 +69,8 @@ class DynamicTorch(TorchLearner):
                 moment[:, empty] = 0
 
     def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
-        value = self.network(self.tensor(self.features.kept.values))[output]
+        kept = self.tensor(self.features.kept.values)
+        value = self.learning(kept[None])[0, output] if self.is_own else self.network(kept)[output]
         error = self.backpropagate(value, reward + discount * best_next)
         direction, bias_input = self.features.direction()
         delta = cast(torch.Tensor, self.layer1.bias.grad)
@@ -74,3 +92,12 @@ class DynamicTorch(TorchLearner):
     def load(self, model: Arrays) -> None:
         self.features.load(model)
         super().load(model)
+
+
+def _first_linear(network: nn.Module, features: int) -> nn.Linear:
+    first = next((each for each in network.modules() if list(each.parameters(recurse=False))), None)
+    if not isinstance(first, nn.Linear) or first.in_features != features or first.bias is None:
+        raise Error(
+            f"A network over SOINNs begins with nn.Linear({features}, …), which deletions act on."
+        )
+    return first

@@ -11,7 +11,7 @@ import numpy as np
 from dqn_dynamic.compiled.jit import either_method, method
 from dqn_dynamic.compiled.vectors import Sparse, floats, padded, sparse, sum_rows
 from dqn_dynamic.learners.base import NODES, Arrays
-from dqn_dynamic.learners.deletion import Deletion, deletion_rules
+from dqn_dynamic.learners.deletion import EPISODE, Deletion, deletion_rules
 from dqn_dynamic.learners.features import Shape, list_inputs
 from dqn_dynamic.learners.patches import PatchesConfig
 from dqn_dynamic.learners.soinn.graph import DOOMED, INPUTS_SEEN, NONE, SIZE, Soinn, empty_soinns
@@ -41,6 +41,7 @@ class Patches(NamedTuple):
     @method
     def enter_episode(self, episode: int) -> None:
         self.status[_GROWING] = episode < self.growth_episodes
+        self.deletion.link[EPISODE] = episode
 
     @method
     def match(self, k: int, symmetry: int, planes: np.ndarray) -> None:
@@ -74,6 +75,7 @@ class Patches(NamedTuple):
         if not self.status[_GROWING]:
             return False
         self.status[_GENERATION] += 1
+        self.deletion.remember(self.soinns.counts[0, INPUTS_SEEN], planes)
         is_due = False
         for k in range(len(self.inputs)):
             soinn = self.soinns.at(k)
@@ -95,6 +97,18 @@ class Patches(NamedTuple):
     @either_method
     def direction(self) -> tuple[Sparse, float]:
         return self.kept, 1.0
+
+    def running_means(self) -> None:
+        return None
+
+    def placements(self, config: PatchesConfig) -> np.ndarray:
+        return self.inputs
+
+    def read_out(self, distances: np.ndarray) -> np.ndarray:
+        """How many placements each node wins, from distances [positions, placements, slots]."""
+        counts = np.zeros(distances.shape[::2], np.float32)
+        np.add.at(counts, (np.arange(len(counts))[:, None], distances.argmin(-1)), 1)
+        return counts
 
     def census(self) -> np.ndarray:
         return self.deletion.census
@@ -127,7 +141,7 @@ def patches(config: PatchesConfig, symmetries: np.ndarray) -> Patches:
     seen.values[:placements], seen.length[0] = 1, placements
     return Patches(
         soinns=empty_soinns(len(shapes), longest, config.soinn),
-        deletion=deletion_rules(config, len(shapes)),
+        deletion=deletion_rules(config, len(shapes), planes),
         inputs=inputs,
         digits=digits,
         origins=origins,

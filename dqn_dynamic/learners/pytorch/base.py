@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.learners.base import Arrays, prefixed, section
 from dqn_dynamic.learners.pytorch.settings import TorchConfig
 
@@ -23,7 +24,7 @@ class TorchLearner:
     def __init__(self, config: TorchConfig, network: nn.Module) -> None:
         if config.device == "cuda":  # cuBLAS repeats its sums only with this
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        self.config = config
+        self.config, self.is_own = config, config.torch.network != "standard"
         self.device = torch.device(config.device)
         self.network = network.to(self.device)
         self.q = np.zeros(64, np.float32)
@@ -32,6 +33,16 @@ class TorchLearner:
 
     def begin_episode(self, episode: int, learning_rate: float) -> None:
         self.optimizer.param_groups[0]["lr"] = learning_rate
+        if self.is_own:  # it may draw random numbers, which must not depend on where it resumed
+            torch.manual_seed(int(stream(self.config.seed + (episode << 54), Purpose.DROPOUT)[0]))
+
+    def learning(self, inputs: torch.Tensor) -> torch.Tensor:
+        """The outputs to learn from. A user's network may act otherwise then, as dropout does."""
+        if not self.is_own:
+            return self.network(inputs)
+        outputs = self.network.train()(inputs)
+        self.network.eval()
+        return outputs
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)

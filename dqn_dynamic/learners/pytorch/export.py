@@ -5,7 +5,7 @@ from torch import nn
 
 from dqn_dynamic.component import Config
 from dqn_dynamic.learners.base import Arrays
-from dqn_dynamic.learners.pytorch.modules import head_with, layer_sizes
+from dqn_dynamic.learners.pytorch.modules import head_with, layer_sizes, own_network
 
 _NO_INPUT = -1
 
@@ -71,5 +71,8 @@ def over_similarities(config: Config, model: Arrays) -> nn.Module:
 
 
 def _with_head(config: Config, model: Arrays, *features: nn.Module) -> nn.Module:
+    if "alive" in model and (own := own_network(config, (model["alive"].size,))) is not None:
+        own.load_state_dict({name: torch.tensor(model[name]) for name in own.state_dict()})
+        return nn.Sequential(*features, own).eval()
     sizes = layer_sizes(config, model["layers.0.weight"].shape[1])
     return nn.Sequential(*features, head_with(model, sizes, config.network.leak)).eval()

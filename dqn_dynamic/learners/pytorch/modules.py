@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.functional import leaky_relu
 
 from dqn_dynamic.component import Config
+from dqn_dynamic.errors import Error
 from dqn_dynamic.learners.base import Arrays, output_count
 from dqn_dynamic.learners.pytorch.base import to_tensors
 
@@ -24,6 +25,21 @@ class Head(nn.Module):
         for layer in hidden:
             x = leaky_relu(layer(x), self.leak)
         return last(x)
+
+
+def own_network(config: Config, shape: tuple[int, ...]) -> nn.Module | None:
+    """The user's, if the config names one, with weights that the seed fixes."""
+    if not (build := config.own_function("torch.network")):
+        return None
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed)
+        network, wanted = build(shape, output_count(config)), (2, output_count(config))
+        if not isinstance(network, nn.Module):
+            raise Error(f"{build.func.__name__} must return an nn.Module, not {network!r}.")
+        with torch.no_grad():
+            if (found := tuple(network.eval()(torch.zeros(2, *shape)).shape)) != wanted:
+                raise Error(f"{build.func.__name__} gives {found} for a batch of 2, not {wanted}.")
+    return network
 
 
 def layer_sizes(config: Config, inputs: int) -> list[int]:

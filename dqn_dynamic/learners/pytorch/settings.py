@@ -3,13 +3,14 @@
 from typing import Literal, Self
 
 from dqn_dynamic.component import Config
-from dqn_dynamic.settings import Section, setting
+from dqn_dynamic.settings import Section, pluggable, setting
 
 _TORCH_BYTES = 250e6
 COPIES_OF_WEIGHTS = 4  # with their gradients, and an optimiser's two moments
 
 
 class TorchSettings(Section):
+    network: str = pluggable("network", ["standard"], "The learner's own network, or one of yours.")
     layers: int = setting(1, "Fully connected hidden layers.", ge=1, le=16)
     optimizer: Literal["SGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop"] = setting(
         "SGD", "A class in torch.optim."
@@ -22,7 +23,10 @@ class TorchConfig(Config):
     torch: TorchSettings = TorchSettings()
 
     def idle(self) -> set[str]:
-        return super().idle() | (set() if self.gpus() else {"gpu_share"})
+        idle = super().idle() | (set() if self.gpus() else {"gpu_share"})
+        of_ours = {"torch.layers", "cnn.channels", "cnn.convolutions"}
+        of_ours |= {"network.hidden", "network.leak", "network.initial_bias"}
+        return idle if self.torch.network == "standard" else idle | of_ours
 
     def gpus(self) -> float:
         return self.gpu_share if self.device == "cuda" else 0.0
@@ -35,4 +39,4 @@ class TorchConfig(Config):
         return super().memory() + _TORCH_BYTES
 
     def miniature(self) -> Self:
-        return super().miniature().model_copy(update={"device": "cpu"})
+        return super().miniature().model_copy(update={"device": "cpu", "torch": TorchSettings()})

@@ -1,11 +1,16 @@
 """What all learners with SOINNs declare."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from dqn_dynamic.component import Config, Curve, Measure
-from dqn_dynamic.settings import Section, setting
+from dqn_dynamic.settings import Section, pluggable, setting
 
-Heir = Literal["cosine", "nearest"]
+if TYPE_CHECKING:
+    from dqn_dynamic.learners.base import Hooks, Learner
+
+HEIRS, NOMINEES = ["cosine", "nearest"], ["weakest"]
+CAUSES = ("isolated", "noise", "p2")
+RECORD_COLUMNS = ("episode", "soinn", "node", "cause", "age", "wins", "heir", "shock")
 _EDGES_PER_NODE = 32  # far more than any trial seen has used
 
 
@@ -22,8 +27,12 @@ class SoinnSettings(Section):
 
 
 class DeletionSettings(Section):
-    heir: Heir = setting(
-        "cosine", "Who inherits under p1: the most similar weights, or the nearest prototype."
+    heir: str = pluggable(
+        "heir", HEIRS, "Who inherits under p1: the most similar weights, or the nearest prototype."
+    )
+    nominee: str = pluggable("nominee", NOMINEES, "Whom p2 nominates: the least sum of |weights|.")
+    record: bool = setting(
+        False, "Keep a row for each deletion. It takes time, and changes no bit."
     )
     p2_min_age: int = setting(3, "Clean-up periods before p2 may nominate a node.", ge=0, le=10**6)
     p2_max_neighbours: int = setting(2, "The most that an accepted nominee has.", ge=0, le=16384)
@@ -53,6 +62,14 @@ class GrowingConfig(Config):
             lambda t: t["p2_accepted"] / t["p2_nominated"] if t["p2_nominated"] else None,
             absent=None,
         ),
+        Measure(
+            "mean_shock",
+            "shock",
+            lambda t: t["shock"] / t["deletions"] if t.get("shock") else None,
+            digits=6,
+            more_is_better=False,
+            absent=None,
+        ),
     )
     curves = (
         Curve("nodes", "Live nodes", lambda r: r["nodes"].sum(1)),
@@ -62,12 +79,27 @@ class GrowingConfig(Config):
             "p2 nominees accepted so far",
             lambda r: r["p2_accepted"] / r["p2_nominated"],
         ),
+        Curve(
+            "shock", "Mean shock so far", lambda r: r.get("shock", float("nan")) / r["deletions"]
+        ),
     )
 
     def idle(self) -> set[str]:
         of_p2 = {f"deletion.{key}" for key in DeletionSettings.model_fields if "p2_" in key}
-        unused = (set() if self.p1 else {"deletion.heir"}) | (set() if self.p2 else of_p2)
-        return super().idle() | unused
+        idle = super().idle() | (set() if self.p1 else {"deletion.heir"})
+        if self.deletion.nominee not in NOMINEES:
+            idle.add("deletion.p2_zero_weights")
+        return idle if self.p2 else idle | of_p2 | {"deletion.nominee"}
+
+    def new_hooks(self, learner: "Learner") -> "Hooks | None":
+        from dqn_dynamic.learners.soinn.hooks import Hooks
+
+        return Hooks(self, learner) if self.calls_back() else None
+
+    def calls_back(self) -> bool:
+        has_own_heir = self.p1 and self.deletion.heir not in HEIRS
+        has_own_nominee = self.p2 and self.deletion.nominee not in NOMINEES
+        return has_own_heir or has_own_nominee or self.deletion.record
 
     def state_bytes(self) -> float:
         # Two copies of each prototype, a row of the first layer, and 20 bytes for an edge.
@@ -77,4 +109,6 @@ class GrowingConfig(Config):
 
     def miniature(self) -> Self:
         soinn = self.soinn.model_copy(update={"cleanup_period": 8, "max_nodes": 64})
-        return super().miniature().model_copy(update={"soinn": soinn})
+        return (
+            super().miniature().model_copy(update={"soinn": soinn, "deletion": DeletionSettings()})
+        )

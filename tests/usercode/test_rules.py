@@ -1,0 +1,212 @@
+"""A user's rules, networks and the record of deletions, in real training."""
+
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+
+import dqn_dynamic as dqn
+from dqn_dynamic import archive
+from dqn_dynamic.config.request import Request, plan_trial
+from dqn_dynamic.games.transcript import planes_of
+from dqn_dynamic.training.trainer import Trainer
+from dqn_dynamic.training.worker import advance, failure
+from tests.commands import QUICK, ROOT, Launch, hashes
+from tests.stored_sweeps import FakePool, in_short_slices, stored_sweep
+
+TURNOVER = ("soinn.max_age=4", "soinn.cleanup_period=40", "soinn.max_nodes=40", QUICK[1])
+LEARNERS = [("learner=dynamic", "episodes=20"), ("learner=patches", "episodes=6")]
+LEARNERS.append(("learner=dynamic_torch", "episodes=6"))
+RULES = """
+import numpy as np
+from torch import nn
+import dqn_dynamic as dqn
+
+@dqn.heir
+def my_p1(soinn, dying):
+    others, weights = soinn.survivors, soinn.weights
+    lengths = np.linalg.norm(weights[others], axis=1)
+    heir = others[(weights[others] @ weights[dying] / np.where(lengths, lengths, np.inf)).argmax()]
+    weights[heir] += weights[dying]
+    return heir
+
+@dqn.nominee
+def my_p2(soinn, candidates):
+    return candidates[np.abs(soinn.weights[candidates]).sum(1).argmin()]
+
+@dqn.heir(counters=["calls"])
+def restless(soinn, dying):
+    soinn.counters["calls"] += 1
+    soinn.state["pull"] = soinn.state.get("pull", np.float32(1)) * 0.99
+    soinn.state["last"] = soinn.state.get("last", 0.0) / 2 + soinn.weights[dying]
+    soinn.weights = soinn.weights + 1e-4 * soinn.state["last"]  # empty slots too
+    soinn.bias = soinn.bias + soinn.state["pull"] * soinn.rng.normal() * soinn.outputs().mean() / 99
+
+@dqn.heir
+def checking(soinn, dying):
+    soinn.state["outputs"], soinn.state["episode"] = soinn.outputs(), soinn.episode
+    assert all(dying in soinn.neighbours(other) for other in soinn.neighbours(dying))
+
+@dqn.heir
+def broken(soinn, dying):
+    return soinn.weights[dying] + soinn.missing
+
+@dqn.heir
+def paused(soinn, dying):
+    breakpoint()
+
+@dqn.network
+def dropping(shape, outputs, width: int = 8):
+    inputs = int(np.prod(shape))
+    layers = [nn.Linear(inputs, width), nn.Tanh(), nn.Dropout(0.3), nn.Linear(width, outputs)]
+    return nn.Sequential(nn.Flatten(), *layers)
+"""
+
+
+@pytest.fixture
+def rules(tmp_path):
+    (tmp_path / "rules.py").write_text(RULES)
+    return tmp_path / "rules.py"
+
+
+def trainer_for(rules, *overrides):
+    plan = plan_trial(Request([*TURNOVER, *overrides], code=[rules]))
+    return Trainer(plan.trials[0].config, sources=plan.recipe.code)
+
+
+def trained(rules, *overrides):
+    (trainer := trainer_for(rules, *overrides)).train()
+    return trainer
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_p1_and_p2_as_a_users_rules_match_the_built_in_ones(rules, learner):
+    ours = trained(rules, *learner, "variant=p1+p2")
+    theirs = trained(
+        rules, *learner, "variant=p1+p2", "deletion.heir=my_p1", "deletion.nominee=my_p2"
+    )
+    neither = trained(rules, *learner).learner.model()["layers.0.weight"]
+    assert ours.totals["p2_nominated"] > 0
+    assert ours.totals | {"seconds": 0} == theirs.totals | {"seconds": 0}
+    for name, array in ours.learner.model().items():
+        np.testing.assert_allclose(theirs.learner.model()[name], array, atol=1e-5)
+    assert not np.allclose(neither, ours.learner.model()["layers.0.weight"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *(
+            (*each, "variant=p1", "deletion.heir=restless", "deletion.record=true")
+            for each in LEARNERS
+        ),
+        (*LEARNERS[2], "variant=p1", "deletion.heir=restless", "torch.network=dropping"),
+        ("learner=cnn", "variant=baseline", "episodes=6", "torch.network=dropping"),
+    ],
+)
+def test_random_numbers_state_and_counters_survive_every_pause(tmp_path, rules, words):
+    words = (*words, "seed=0", *(TURNOVER[-1:] if "learner=cnn" in words else TURNOVER))
+    whole = stored_sweep(tmp_path / "whole", *words, code=[rules])
+    for _ in range(20):
+        pool = FakePool(answer=in_short_slices, stop_after=2)
+        pieces = stored_sweep(tmp_path, *words, code=[rules], pool=pool)
+    (ours,), (theirs,) = (each.finished().values() for each in (pieces, whole))
+    assert ours.summary | {"train_seconds": 0} == theirs.summary | {"train_seconds": 0}
+    if "deletion.record=true" in words:
+        assert dqn.load_deletions(ours.path).equals(dqn.load_deletions(theirs.path))
+        assert 0 < ours.summary["calls"] <= ours.summary["deletions"]
+        model = dqn.load_model(ours.path).arrays  # which needs no code
+        assert not model["layers.0.weight"][:, ~model["alive"].ravel()].any()
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_views_outputs_are_the_networks(rules, learner):
+    trainer = trained(rules, *learner, "variant=p1", "deletion.heir=checking")
+    hooks, net = trainer._hooks, trainer.learner
+    assert 0 < hooks.state["episode"] <= trainer.episode
+    net.begin_episode(98, 0.0)
+    net.model()  # applies the step that is still owed
+    for _ in range(40):  # to a clean-up, so that a torch learner's first layer is copied out
+        net.evaluate(0)
+        net.keep()
+    net.begin_episode(99, 0.0)
+    found = hooks._views[0].outputs()
+    for planes, outputs in zip(net.features.deletion.recent, found[:20], strict=False):
+        net.planes[...] = planes
+        net.evaluate(1)
+        assert outputs[0] == pytest.approx(net.q[0], abs=5e-3)
+
+
+def test_the_record_changes_no_bit_and_shows_what_p1_saves(tmp_path):
+    words = ("seed=0", "episodes=300", "soinn.max_age=12", QUICK[1])
+    stored_sweep(tmp_path / "plain", *words)
+    results = stored_sweep(tmp_path, *words, "deletion.record=true")
+    assert hashes(tmp_path) == hashes(tmp_path / "plain")
+    rows, totals = (
+        dqn.load_deletions(out=tmp_path),
+        dqn.load_results(out=tmp_path).set_index("variant"),
+    )
+    by_variant = rows.groupby("variant")
+    assert by_variant.size().to_dict() == totals["deletions"].to_dict()
+    assert by_variant["shock"].mean().to_dict() == pytest.approx(totals["mean_shock"].to_dict())
+    assert (
+        rows[rows["cause"] == "p2"].groupby("variant").size()["p2"] == totals["p2_accepted"]["p2"]
+    )
+    assert set(rows["cause"]) == {"isolated", "noise", "p2"}
+    assert by_variant["heir"].count().astype(bool).tolist() == [False, True, True, False]
+    curves = dqn.load_curves(next(iter(results.finished().values())).path)
+    assert by_variant.get_group("baseline").eval("episode <= 100").sum() == curves["deletions"][100]
+    assert totals["mean_shock"]["p1"] < totals["mean_shock"]["baseline"]
+    with pytest.raises(dqn.BadInput, match=r"deletion\.record=true"):
+        dqn.load_deletions(out=tmp_path / "plain")
+
+
+def test_an_exception_fails_the_trial_with_the_users_own_traceback(tmp_path, rules):
+    def answer(job):
+        rules.unlink()  # as on a worker that shares no disk
+        try:
+            return advance(job)
+        except AttributeError as error:
+            return failure(error)
+
+    said, words = [], ("variant=p1", "seed=0", "deletion.heir=broken", *TURNOVER)
+    stored_sweep(tmp_path, *words, code=[rules], pool=FakePool(answer=answer), say=said.append)
+    assert "failed: AttributeError" in said[0]
+    assert f'File "{rules}", line 33, in broken\n    return soinn.weights[dying] +' in said[1]
+
+
+def test_a_breakpoint_works_under_train(tmp_path, rules):
+    words = ("variant=p1", "deletion.heir=paused", "episodes=5", *TURNOVER, "--code", rules)
+    launch = Launch("train", *words, "--out", tmp_path, stdin=subprocess.PIPE)
+    launch.process.communicate(b"p 'shape', soinn.weights.shape\nimport os; os._exit(0)\n")
+    assert "('shape', (64, 64))" in launch.succeed()
+
+
+@pytest.mark.parametrize("learner", ["cnn", "dynamic_torch"])
+def test_a_users_network_loads_only_when_trusted(tmp_path, rules, learner):
+    words = (f"learner={learner}", "variant=baseline", "seed=0", "episodes=2", QUICK[1])
+    results = stored_sweep(
+        tmp_path, *words, "torch.network=dropping", "dropping.width=5", code=[rules]
+    )
+    rules.unlink()
+    (path,) = dqn.load_results(out=tmp_path).query("`dropping.width` == 5")["model"]
+    with pytest.raises(dqn.BadInput, match="trust=True"):
+        dqn.load_model(path)
+    model = dqn.load_model(path, trust=True)
+    start = model.game.start()
+    outputs = model.to_torch()(torch.tensor(planes_of(model.game, start))[None])[0]
+    for move, value in model.move_values(start).items():
+        assert outputs[move].item() == pytest.approx(value, abs=1e-5)
+    assert archive.read_meta(next(iter(results.finished().values())).path)["sources"][0][1] == RULES
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.parent.name for path in ROOT.glob("examples/*/sweep.yaml"))
+)
+def test_every_example_runs(tmp_path, name):
+    short = "episodes=3" if name == "own_network" else "episodes=80"
+    stored_sweep(tmp_path, "seed=0", short, QUICK[1], sweep=ROOT / f"examples/{name}/sweep.yaml")
+    found = dqn.load_results(out=tmp_path)
+    assert found["weights_sha256"].is_unique
+    assert len(found) > 1
