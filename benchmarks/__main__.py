@@ -1,6 +1,6 @@
 """Each row is measured beside its peer in one run, on an otherwise idle machine.
 
-python -m benchmarks [core] [sweeps] [sizes] [many]
+python -m benchmarks [core] [sweeps] [sizes] [many] [tuning]
 """
 
 import importlib
@@ -10,7 +10,7 @@ import sys
 for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[threads] = "1"
 
-for name in sys.argv[1:] or ("core", "sweeps", "sizes", "many"):
+for name in sys.argv[1:] or ("core", "sweeps", "sizes", "many", "tuning"):
     print(f"\n{name}")
     for what, result in importlib.import_module(f"benchmarks.{name}").rows():
         print(f"| {what} | {result} |", flush=True)

@@ -122,14 +122,19 @@ def rows() -> Rows:
         f"({ours / pgx:.0f}×); OpenSpiel {spiel / 1e6:.2f} M",
     )
 
-    # Taking turns chunk by chunk, so that the machine's drift falls on all three alike.
-    seconds = np.zeros(3)
+    baseline, p1, p2 = seconds_in_turns(["variant=baseline"], ["variant=p1"], ["variant=p2"])
+    yield "p1 and p2 over the baseline", f"{p1 / baseline - 1:+.1%} and {p2 / baseline - 1:+.1%}"
+    turnover = ["variant=p1", "soinn.max_age=12"]
+    p1, own = seconds_in_turns(turnover, [*turnover, "deletion.heir=bias"])
+    yield "a user's rule over p1, under heavy turnover", f"{own / p1 - 1:+.1%}"
+
+
+def seconds_in_turns(*cases: list[str]) -> np.ndarray:
+    """Chunk by chunk, so that the machine's drift falls on all alike."""
+    seconds = np.zeros(len(cases))
     for seed in range(4):
-        trials = [training(f"variant={name}", f"seed={seed}") for name in ("baseline", "p1", "p2")]
+        trials = [training(*case, f"seed={seed}") for case in cases]
         while unfinished := [each for each in trials if each.episode < each.config.episodes]:
             train_a_little(min(unfinished, key=lambda each: each.episode))
         seconds += [trial.totals["seconds"] for trial in trials]
-    yield (
-        "p1 and p2 over the baseline",
-        f"{seconds[1] / seconds[0] - 1:+.1%} and {seconds[2] / seconds[0] - 1:+.1%}",
-    )
+    return seconds

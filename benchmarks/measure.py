@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -16,13 +17,15 @@ from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import load
 
 Rows = Iterator[tuple[str, str]]
+EXAMPLE = Path(__file__).parent.parent / "examples/bias_heir/bias_heir.py"
 COMMAND = (sys.executable, "-m", "dqn_dynamic")
 
 
 def training(*overrides: str) -> Trainer:
-    config = plan_trial(Request(overrides)).trials[0].config
-    load(config, fingerprint())
-    return Trainer(config)
+    plan = plan_trial(Request(overrides, code=[EXAMPLE]))
+    (trial,) = plan.trials
+    load(trial.config, fingerprint())
+    return Trainer(trial.config, sources=plan.sources_for(trial.arm))
 
 
 def episodes_per_second(*overrides: str) -> float:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         load_results,
         run_sweep,
         run_trial,
+        tune,
     )
     from dqn_dynamic.learners.soinn.view import SoinnView
     from dqn_dynamic.training.players import Board
@@ -40,6 +41,7 @@ __all__ = [
     "opponent",
     "run_sweep",
     "run_trial",
+    "tune",
 ]
 
 

@@ -3,9 +3,9 @@
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -42,28 +42,37 @@ _LEAGUE_NOISE, _MOST_GAMES = 0.1, 10**7
 PathLike = str | Path
 
 
+class SweepOptions(TypedDict, total=False):
+    """As on the command line."""
+
+    out: PathLike
+    name: str | None
+    code: Given | Sequence[Given]
+    settle: bool | None
+    max_seeds: int | None
+    workers: int | None
+    address: str | None
+    tracking_uri: str | None
+    experiment: str | None
+    config_dir: PathLike | None
+    config_name: str | None
+
+
 def run_sweep(
-    sweep: PathLike = "paper",
-    *overrides: str,
-    out: PathLike | None = None,
-    name: str | None = None,
-    settle: bool | None = None,
-    max_seeds: int | None = None,
-    workers: int | None = None,
-    address: str | None = None,
-    tracking_uri: str | None = None,
-    experiment: str | None = None,
-    config_dir: PathLike | None = None,
-    config_name: str | None = None,
-    code: Given | Sequence[Given] = (),
+    sweep: PathLike = "paper", *overrides: str, **options: Unpack[SweepOptions]
 ) -> "DataFrame":
     """Run or resume a sweep, as `dqn-dynamic sweep` does. Returns what `load_results` does."""
-    request = Request(
-        overrides, _path(config_dir), config_name, name, settle, max_seeds, _listed(code)
-    )
-    plan, store = plan_sweep(str(sweep), request), Store.chosen(tracking_uri, experiment, say)
-    folder = results_folder(str(sweep), _path(out))
-    return _run(plan, Options(folder, workers, address, store, is_named=name is not None))
+    return _sweep(str(sweep), Request(overrides), options)
+
+
+def tune(
+    sweep: PathLike = "paper",
+    *overrides: str,
+    budget: int | None = None,
+    **options: Unpack[SweepOptions],
+) -> "DataFrame":
+    """Tune each arm, as `dqn-dynamic tune` does. Returns the results of the winners' sweep."""
+    return _sweep(str(sweep), Request(overrides, tunes=True, budget=budget), options)
 
 
 def run_trial(
@@ -217,12 +226,34 @@ def _results(sweep: PathLike | None, out: PathLike) -> Results:
     return Results.read(sweep_folders(Path(out).expanduser(), sweep)[-1])
 
 
+def _sweep(target: str, request: Request, given: SweepOptions) -> "DataFrame":
+    for key in given.keys() - SweepOptions.__annotations__.keys():
+        raise BadInput(f"There is no option {key}. {suggest(key, SweepOptions.__annotations__)}")
+    request = replace(
+        request,
+        config_dir=_path(given.get("config_dir")),
+        config_name=given.get("config_name"),
+        name=given.get("name"),
+        settle=given.get("settle"),
+        max_seeds=given.get("max_seeds"),
+        code=_listed(given.get("code", ())),
+    )
+    options = Options(
+        results_folder(target, _path(given.get("out"))),
+        given.get("workers"),
+        given.get("address"),
+        Store.chosen(given.get("tracking_uri"), given.get("experiment"), say),
+        is_named=request.name is not None,
+    )
+    return _run(plan_sweep(target, request), options)
+
+
 def _run(plan: Plan, options: Options) -> "DataFrame":
     results = launch(plan, options).results
     if failed := results.failed():
         trial, failure = next(iter(failed.items()))
         count = f"{len(failed)} of {len(results.trials())} trials failed"
-        raise Error(f"{count}. {plan.describe(trial)}: {failure.reason}")
+        raise Error(f"{count}. {results.plan.describe(trial)}: {failure.reason}")
     return _frame(results, with_leftovers=False)
 
 

@@ -4,6 +4,7 @@ from dqn_dynamic import archive
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.store.adoption import adopt
 from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.scheduler import Scheduler
 from dqn_dynamic.sweep.strategies import strategy_for
 from dqn_dynamic.system.signals import Stop
@@ -41,7 +42,9 @@ def stored_sweep(out, *overrides, sweep="smoke", pool=None, say=print, **options
     folder = SweepFolder(out / wanted.name)
     with folder.claim():
         results = adopt(folder, wanted, say)
-        Scheduler(results, strategy_for(results), say, lambda _: None).run(pool, pool.stop)
+        strategy = strategy_for(results)
+        Scheduler(wanted, results.inventory, strategy, say, lambda _: None).run(pool, pool.stop)
+        write_tables(results)
     return results
 
 

@@ -16,6 +16,11 @@ _SWEEP_EXAMPLES = """examples:
   dqn-dynamic sweep runs/paper episodes=10000
 
 Running the same command again resumes it."""
+_TUNE_EXAMPLE = """example:
+  dqn-dynamic tune paper variant=baseline,p1 'q.learning_rate=tag(log,interval(1e-3,0.3))' \\
+      'q.epsilon=interval(0.01,0.5)' 'deletion.heir=tag(tune,choice(cosine,nearest))' --budget 60
+
+Running the same command again resumes it, and a larger budget extends it."""
 _UNLISTED = "slurm-job"
 
 
@@ -96,6 +101,10 @@ class _Command:
         self.parser.add_argument("--settle", action=argparse.BooleanOptionalAction, help=about)
         return self.takes("--max-seeds", "N", "where --settle gives up (default: 200)", type=int)
 
+    def budget(self) -> "_Command":
+        about = "for tuning each arm, in full-length trials (default: 60)"
+        return self.takes("--budget", "N", about, type=int)
+
     def workers(self) -> "_Command":
         return self.takes("--workers", "N", "trials at once (default: one for each CPU)", type=int)
 
@@ -117,8 +126,13 @@ def _path(text: str) -> Path:
 
 def _add_sweep_commands(commands: Any) -> None:
     sweep = _Command(commands, "sweep", "running:sweep", "run or resume a sweep").sweep().workers()
-    sweep.takes("--address", "A", "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
-    sweep.parser.epilog = _SWEEP_EXAMPLES
+    tune = _Command(commands, "tune", "running:tune", "tune each arm, then sweep the winners")
+    for each, examples in (
+        (sweep, _SWEEP_EXAMPLES),
+        (tune.sweep().budget().workers(), _TUNE_EXAMPLE),
+    ):
+        each.takes("--address", "A", "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
+        each.parser.epilog = examples
     train = _Command(commands, "train", "running:train", "run one trial in this process")
     train.takes("words", "OVERRIDE", "such as variant=p1 seed=3", nargs="*").planning()
     _Command(commands, "status", "results:status", "show how far the sweeps are").stored()
@@ -138,8 +152,8 @@ def _add_sweep_commands(commands: Any) -> None:
 def _add_job_commands(commands: Any) -> Any:
     submit = commands.add_parser("submit", help="run a sweep as a cluster's batch job")
     schedulers = submit.add_subparsers(metavar="slurm|ray", required=True)
-    slurm = _Command(schedulers, "slurm", "jobs:submit_slurm", "submit to Slurm").sweep().requeues()
-    slurm.takes("--nodes", "N", "machines to ask for", type=int, default=1)
+    slurm = _Command(schedulers, "slurm", "jobs:submit_slurm", "submit to Slurm").sweep().budget()
+    slurm.requeues().takes("--nodes", "N", "machines to ask for", type=int, default=1)
     slurm.takes("--cpus-per-node", "N", "trials at once on each", type=int, default=4)
     slurm.takes("--time", None, "the time limit (default: $SBATCH_TIMELIMIT, else 01:00:00)")
     slurm.takes("--partition", None, "as in sbatch").takes("--account", None, "as in sbatch")
@@ -147,7 +161,9 @@ def _add_job_commands(commands: Any) -> Any:
     slurm.takes("--sbatch", "OPTION", "any other option, as in --sbatch=--mem=8G", **repeated)
     slurm.takes("--setup", "LINE", "shell code to run first, such as 'module load x'", **repeated)
     ray = _Command(schedulers, "ray", "jobs:submit_ray", "submit through the Ray Jobs API").sweep()
-    ray.workers().takes("--address", "URL", "the Jobs API, as in http://HEAD:8265", required=True)
+    ray.budget().workers().takes(
+        "--address", "URL", "the Jobs API, as in http://HEAD:8265", required=True
+    )
     job = _Command(commands, _UNLISTED, "jobs:slurm_job", "what `submit slurm` runs")
     job.takes("plan", None, "the frozen plan").out().requeues()
     return schedulers

@@ -18,7 +18,7 @@ from dqn_dynamic.tracking.stores import Store
 
 
 def submit_slurm(args: Namespace) -> None:
-    plan, options = planned(args)
+    plan, options = planned(args, tunes=None)
     check(plan, options)
     check_writable(options.out)
     folder = SweepFolder(options.out / plan.name)
@@ -45,7 +45,7 @@ def submit_slurm(args: Namespace) -> None:
 def slurm_job(args: Namespace) -> int:
     if allocation.restarts() > args.max_requeues:
         raise Error(f"The job has been requeued {args.max_requeues} times. Submit it again.")
-    plan, store = plan_sweep(args.plan, Request()), Store.chosen(None, None, say)
+    plan, store = plan_sweep(args.plan, Request(tunes=None)), Store.chosen(None, None, say)
     with closing(allocation.JobStep()) as step:
         try:
             return run(plan, Options(args.out, address=step.address, store=store, is_named=True))
@@ -58,11 +58,11 @@ def slurm_job(args: Namespace) -> int:
 
 
 def submit_ray(args: Namespace) -> None:
-    plan, options = planned(args)
+    plan, options = planned(args, tunes=None)
     check(plan, options)
     # This machine's MLFLOW_TRACKING_URI need not mean anything on the cluster.
     where = options.out, options.workers, args.tracking_uri, options.store.prefix
-    command = ray_jobs.entrypoint(args.name, *where)
+    command = ray_jobs.entrypoint(plan, args.name, *where)
     if args.cfg:
         print_configs(plan)
     elif args.dry_run:

@@ -19,6 +19,7 @@ from dqn_dynamic.report.build import write_answer, write_report
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.store import checkpoints, leftovers
 from dqn_dynamic.store.folder import SweepFolder, sweep_folders
+from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.progress import say
@@ -153,6 +154,13 @@ def _clean(folder: SweepFolder, removes: bool) -> int:
         trials, seeds = counted(len(found), "trial"), seed_ranges([each.seed for each in found])
         label = f"{folder.name}: {leftovers.label(results, arm)}"
         print(f"{label}: {trials} (seeds {seeds}), {show_bytes(size)}")
+        for file in files if removes else ():
+            file.unlink()
+    if ledger := results.ledger if not results.plan.tuning else None:
+        unused = [p for p in Inventory(folder.tuning).files() if p.name not in ledger.files]
+        if files := [file for path in unused for file in checkpoints.files_of(path)]:
+            total += (size := _size(files))
+            print(f"{folder.name}: {counted(len(unused), 'old tuning trial')}, {show_bytes(size)}")
         for file in files if removes else ():
             file.unlink()
     return total

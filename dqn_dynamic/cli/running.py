@@ -31,8 +31,10 @@ def asked(args: Namespace) -> dict[str, str]:
     return {key: value for key, value in given.items() if value is not None}
 
 
-def planned(args: Namespace) -> tuple[Plan, Options]:
+def planned(args: Namespace, tunes: bool | None) -> tuple[Plan, Options]:
     words = args.words
+    if tunes is None and words[:1] == ["tune"]:  # as in `submit slurm tune paper ...`
+        words, tunes = words[1:], True
     has_target = (
         bool(words)
         and (not words[0].startswith("~") or "/" in words[0])
@@ -50,6 +52,8 @@ def planned(args: Namespace) -> tuple[Plan, Options]:
         args.settle,
         args.max_seeds,
         args.code,
+        tunes,
+        getattr(args, "budget", None),
     )
     plan = plan_sweep(target, request)
     return plan, Options(
@@ -62,7 +66,11 @@ def planned(args: Namespace) -> tuple[Plan, Options]:
 
 
 def sweep(args: Namespace) -> int:
-    return _preview_or_run(*planned(args), args)
+    return _preview_or_run(*planned(args, tunes=False), args)
+
+
+def tune(args: Namespace) -> int:
+    return _preview_or_run(*planned(args, tunes=True), args)
 
 
 def train(args: Namespace) -> int:
@@ -76,9 +84,11 @@ def train(args: Namespace) -> int:
 def run(plan: Plan, options: Options) -> int:
     launched = launch(plan, options)
     results, folder, uri = launched.results, launched.results.folder, options.store.uri
-    print_summary(Summary(results, plan.compare))
+    print_summary(Summary(results, results.plan.compare))
     out = "" if options.out == Path("runs") else f" --out {shlex.quote(str(options.out))}"
     print(f"Report:  {folder.report}\nTrials:  {folder.table}")
+    if plan.tuning:
+        print(f"Winners: {folder.tuned}")
     for result in results.finished().values() if options.in_process else ():
         print(f"Model:   {result.path}")
     if not uri:

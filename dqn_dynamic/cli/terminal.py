@@ -3,6 +3,7 @@
 import textwrap
 
 from dqn_dynamic.report.summary import Cells, Summary
+from dqn_dynamic.report.tuning import winners
 from dqn_dynamic.report.words import text_width
 
 _MOST_ROWS, _MOST_DETAILS = 24, 10
@@ -26,10 +27,12 @@ def format_table(rows: Cells, text_columns: int = 1, most: int | None = None) ->
 def print_summary(summary: Summary) -> None:
     is_long = len(summary.results.plan.arms) > _MOST_ROWS
     means = summary.means([each.arm for each in summary.standings] if is_long else None)
-    for rows, text_columns in ((means, 1), (summary.verdicts(), 3)):
+    tuned = winners(summary.results.ledger) if summary.results.ledger else []
+    for rows, text_columns in ((tuned, 1), (means, 1), (summary.verdicts(), 3)):
         if len(rows) > 1:
             print(f"\n{format_table(rows, text_columns, _MOST_ROWS)}")
     print(f"\n{textwrap.fill(' '.join(summary.answer), 100, break_on_hyphens=False)}\n")
-    for title, lines in (("Failed in", summary.failures()), ("Missing from", summary.missing())):
+    details = {"Failed in": summary.failures(), "Missing from": summary.missing()}
+    for title, lines in (details | {"Try a wider range for": summary.edges()}).items():
         for line in lines[:_MOST_DETAILS]:
             print(title, line)

@@ -20,7 +20,9 @@ _START_SECONDS = 60
 _PYTHON = "DQN_DYNAMIC_PYTHON"
 
 
-def entrypoint(name: str, out: Path, workers: int | None, uri: str | None, prefix: str) -> str:
+def entrypoint(
+    plan: Plan, name: str | None, out: Path, workers: int | None, uri: str | None, prefix: str
+) -> str:
     if not out.is_absolute():
         raise BadInput(
             f"--out {out}: give an absolute path on the cluster's head. "
@@ -39,7 +41,8 @@ def entrypoint(name: str, out: Path, workers: int | None, uri: str | None, prefi
         "experiment": prefix,
     }
     given = [f"--{flag}={value}" for flag, value in options.items() if value]
-    command = ["-P", "-m", "dqn_dynamic", "sweep", _PLAN_FILE, "--address", "auto", *given]
+    verb = "tune" if plan.tuning else "sweep"
+    command = ["-P", "-m", "dqn_dynamic", verb, _PLAN_FILE, "--address", "auto", *given]
     return f'"${{{_PYTHON}:-python}}" {shlex.join(command)}'
 
 

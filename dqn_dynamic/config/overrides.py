@@ -7,10 +7,11 @@ from decimal import Decimal
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
-from hydra.core.override_parser.types import ChoiceSweep, Glob, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, QuotedString
 from hydra.errors import HydraException
 
 from dqn_dynamic.config.files import Entry, Layer
+from dqn_dynamic.config.space import Range
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.registry import SETTINGS
 from dqn_dynamic.settings import flatten
@@ -66,11 +67,13 @@ def parse_values(key: str, text: str, origin: str, options: Options) -> list[Any
     try:
         override = OverridesParser(functions).parse_override(f"key={text}")
         value = override.value()
-        if override.is_interval_sweep():
-            raise ValueError("an interval has no list of values")
     except (HydraException, ValueError, ArithmeticError, RecursionError) as error:
         advice = f"cannot read the values of {key}. Write a value, a,b,c or range(start,stop)"
         raise BadInput(f"{origin}: {_TOO_MANY if _TOO_MANY in str(error) else advice}.") from None
+    if isinstance(value, IntervalSweep):
+        return [Range(value.start, value.end, "log" in value.tags)]  # type: ignore[arg-type]
+    if isinstance(value, ChoiceSweep) and "tune" in value.tags:
+        return [Range(choices=_unquoted(value.list))]
     if isinstance(value, Glob):
         values = value.filter(known)
     else:

@@ -51,19 +51,28 @@ class Panels:
                 panels.append(Panel(values, sorted([*arms, *shared], key=order.__getitem__)))
         return panels
 
-    def pairs(self, reference: str | None) -> list[tuple[Arm, Arm]]:
-        """Each arm with its panel's reference, or all with the one arm that has this label."""
+    def pairs(self, reference: str | dict[str, str] | None) -> list[tuple[Arm, Arm]]:
+        """Each arm with its panel's reference, or with the arm that has the label given."""
+        if isinstance(reference, dict):
+            return [(self._labelled(arm), self._labelled(base)) for arm, base in reference.items()]
         if reference and not any(reference in self._names(arm) for arm in self.plan.arms):
-            labels = {self.plan.label(arm): arm for arm in self.plan.arms}
-            if reference not in labels:
-                hint = suggest(reference, {*labels, *map(self.series, self.plan.arms)})
-                raise BadInput(f"There is no arm {reference} to be the reference. {hint}")
-            return [(arm, labels[reference]) for arm in self.plan.arms if arm != labels[reference]]
+            base = self._labelled(reference)
+            return [(arm, base) for arm in self.plan.arms if arm != base]
         pairs = []
         for arms in (panel.arms for panel in self.all):
             base = next((a for a in arms if (reference or BASELINE) in self._names(a)), arms[0])
             pairs += [(arm, base) for arm in arms if arm != base]
         return list(dict.fromkeys(pairs))
+
+    @cached_property
+    def _by_label(self) -> dict[str, Arm]:
+        return {self.plan.label(arm): arm for arm in self.plan.arms}
+
+    def _labelled(self, label: str) -> Arm:
+        if label not in self._by_label:
+            hint = suggest(label, {*self._by_label, *map(self.series, self.plan.arms)})
+            raise BadInput(f"There is no arm {label} to compare. {hint}")
+        return self._by_label[label]
 
     def _names(self, arm: Arm) -> set[str]:
         values = {show(arm.settings.get(key)) for key in self.series_keys}

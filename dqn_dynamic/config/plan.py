@@ -8,6 +8,7 @@ from typing import Any, Self
 from dqn_dynamic.component import Config, Measure
 from dqn_dynamic.config.identity import TRAINING_DIGITS, arm_id, code_of
 from dqn_dynamic.config.question import Question
+from dqn_dynamic.config.space import Tuning
 from dqn_dynamic.registry import MEASURES, default_of, parse_config
 from dqn_dynamic.settings import show
 from dqn_dynamic.usercode.loading import Source
@@ -85,6 +86,7 @@ class Plan:
     max_seeds: int | None = None  # with `--settle`
     recipe: Recipe | None = None
     own_measures: list[Measure] = field(default_factory=list)
+    tuning: Tuning | None = None  # then these are the arms before it
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -136,6 +138,9 @@ class Plan:
             lines.append(f"  The arms differ in {', '.join(axes)}.")
         elif most_arms and len(self.arms) > most_arms:
             lines.append(f"  ... and {len(self.arms) - most_arms:,} more, which --dry-run lists")
+        if self.tuning:
+            lines.append(f"First, each arm is tuned for the time of {self.tuning.budget} trials:")
+            lines += [f"  {key}: {each}" for key, each in self.tuning.space.items()]
         return "\n".join([*lines, *self.notes])
 
     def to_json(self) -> dict[str, Any]:
@@ -147,6 +152,7 @@ class Plan:
                 for a in self.arms
             ],
             "own_measures": [[m.name, m.is_rate, m.more_is_better] for m in self.own_measures],
+            "tuning": self.tuning and asdict(self.tuning),
             "recipe": self.recipe and asdict(self.recipe),
         }
 
@@ -165,6 +171,7 @@ class Plan:
             max_seeds=stored.get("max_seeds"),
             recipe=recipe
             and Recipe(**recipe | {"code": [Source(*s) for s in recipe.get("code", ())]}),
+            tuning=Tuning.from_json(stored["tuning"]) if stored.get("tuning") else None,
             own_measures=[Measure.own(*each) for each in stored.get("own_measures", ())],
         )
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dqn_dynamic.component import BASELINE
+from dqn_dynamic.component import BASELINE, Config
 from dqn_dynamic.config.arms import ArmMaker
 from dqn_dynamic.config.composition import Composer
 from dqn_dynamic.config.conf_files import ConfFiles
 from dqn_dynamic.config.files import Entry, Layer
+from dqn_dynamic.config.identity import is_read_by_training
 from dqn_dynamic.config.keys import is_hydras, note_on_hydras
 from dqn_dynamic.config.overrides import (
     MAX_TRIALS,
@@ -24,6 +25,7 @@ from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Recipe
 from dqn_dynamic.config.question import Question
+from dqn_dynamic.config.space import SEEDS, Range, Tuning
 from dqn_dynamic.config.sweep_file import SweepFile, parse_sweep
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.registry import MEASURES
@@ -32,10 +34,17 @@ _COMPARE = "compare."
 
 
 class Planner:
-    """`typed` are the keys just typed, which must have an effect. `where` names the file."""
+    """`typed` are the keys just typed, which must have an effect. `where` names the file.
 
-    def __init__(self, recipe: Recipe, where: str, typed: Collection[str]) -> None:
-        self._recipe, self._typed = recipe, typed
+    `tunes` is whether there has to be a space to tune in; None takes either.
+    """
+
+    def __init__(
+        self, recipe: Recipe, where: str, typed: Collection[str], tunes: bool | None = False
+    ) -> None:
+        self._recipe, self._typed, self._tunes = recipe, typed, tunes
+        self._space: Layer = {}
+        self._points: dict[Arm, Layer] = {}
         self._sweep = parse_sweep(recipe.text, where) if recipe.origin else SweepFile()
         self._files = ConfFiles(Path(recipe.config_dir) if recipe.config_dir else None, recipe.conf)
         self._code = OwnCode(recipe.code)
@@ -44,6 +53,7 @@ class Planner:
 
     def plan(self, name: str, command: str) -> Plan:
         axes, asked = self._axes()
+        axes = self._take_space(axes)
         if (count := math.prod(len(axis.value) for axis in axes.values())) > MAX_TRIALS:
             raise BadInput(f"These axes make {count:,} trials; the limit is {MAX_TRIALS:,}.")
         values = {key: [Entry(v, axis.origin) for v in axis.value] for key, axis in axes.items()}
@@ -55,10 +65,59 @@ class Planner:
 
         recipe = replace(self._recipe, conf=self._recipe.conf | self._files.texts)
         plan = Plan(name, self._sweep.question, command, list(values), arms, seeds, recipe=recipe)
-        plan = replace(plan, own_measures=self._code.measures)
+        plan = replace(plan, own_measures=self._code.measures, tuning=self._tuning(plan))
         compare = self._question(plan, asked)
         notes = self._notes + [note for file in self._files.parsed.values() for note in file.notes]
         return replace(plan, compare=compare, notes=tuple(_distinct(notes)))
+
+    def space_of(self, arm: Arm) -> dict[str, Range]:
+        """As far as it reads it."""
+        read = self.maker.make(self._points[arm]).read
+        return {key: entry.value for key, entry in self._space.items() if key in read}
+
+    def configure(self, arm: Arm, values: dict[str, Any]) -> Config:
+        chosen = {key: Entry(value, self._space[key].origin) for key, value in values.items()}
+        config = self.maker.make(self._points[arm] | chosen).config
+        return config.model_copy(update={"variant": arm.config.variant})
+
+    def _take_space(self, axes: Layer) -> Layer:
+        """Returns the axes that are left."""
+        typed = set(map(key_of, self._recipe.overrides))
+        written = {k: self._axis(k, e) for k, e in self._sweep.tune.items() if k not in typed}
+        for key, entry in (axes | written).items():
+            if isinstance(entry.value[0], Range):
+                self._space[key] = replace(entry, value=entry.value[0])
+            elif key in written:
+                self._space[key] = replace(entry, value=Range(choices=entry.value))
+        for key, entry in self._space.items():
+            if self._tunes is False:
+                raise BadInput(f"{entry.origin}: a range to choose from is for `dqn-dynamic tune`.")
+            if not is_read_by_training(key) or self.maker.is_group(key):
+                raise BadInput(f"{entry.origin}: {key} cannot be tuned, but it can be an axis.")
+        if self._tunes and not self._space:
+            raise BadInput(
+                "There is nothing to tune. Give a range, such as 'q.epsilon=interval(0,1)'."
+            )
+        return {key: axis for key, axis in axes.items() if key not in self._space}
+
+    def _tuning(self, plan: Plan) -> Tuning | None:
+        if not self._space:
+            return None
+        if any(seed in SEEDS for seed in plan.seeds):
+            raise BadInput(f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are tuning's own.")
+        for key, entry in self._space.items():
+            readers = [arm for arm in plan.arms if key in self.space_of(arm)]
+            if not readers:
+                self.maker.make(
+                    self._points[plan.arms[0]]
+                    | {key: replace(entry, value=entry.value.extremes()[0])}
+                )
+                raise BadInput(f"{entry.origin}: {key} has no effect on any arm of this sweep.")
+            is_whole = type(readers[0].settings.get(key)) is int
+            self._space[key] = replace(entry, value=entry.value.checked(entry.origin, is_whole))
+            for arm, value in itertools.product(readers, self._space[key].value.extremes()):
+                self.configure(arm, {key: value})
+        return Tuning({key: entry.value for key, entry in self._space.items()})
 
     def _axes(self) -> tuple[Layer, Layer]:
         """The axes, with the overrides in place of the file's, and what is asked of `compare`."""
@@ -110,6 +169,7 @@ class Planner:
             if not candidate.departures:
                 best.setdefault(arm.id, arm)
         for point, candidate, arm in zip(points, candidates, wanted, strict=True):
+            self._points.setdefault(arm, point)
             if arm.id not in best:
                 plain = self.maker.make(point | {"variant": Entry(BASELINE, "")})
                 is_plain = not plain.departures and plain.arm(in_labels) == arm

@@ -15,7 +15,8 @@ _RATE_MARGIN = 0.01
 @dataclass(frozen=True)
 class Question:
     measures: list[str] = field(default_factory=lambda: ["mean_win_rate"])
-    reference: str | None = None  # the baseline, or else the first arm
+    # One for all, or each arm's own by label. Without it: the baseline, or else the first arm.
+    reference: str | dict[str, str] | None = None
     margins: dict[str, float] = field(default_factory=dict)
 
     def margin(self, measure: Measure) -> float:
@@ -30,7 +31,10 @@ class Question:
             if key == "measure":
                 question = replace(question, measures=_measures(entry.value, entry.origin, known))
             elif key == "reference":
-                question = replace(question, reference=str(entry.value))
+                question = replace(
+                    question,
+                    reference=entry.value if isinstance(entry.value, dict) else str(entry.value),
+                )
             elif section == "margin":
                 names = _measures(measure, entry.origin, known) if measure else question.measures
                 margins = {name: _margin(known[name], entry.value, entry.origin) for name in names}

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.files import Entry, read_text
+from dqn_dynamic.config.files import read_text
 from dqn_dynamic.config.freezing import Given, freeze
 from dqn_dynamic.config.overrides import MAX_TRIALS, key_of
 from dqn_dynamic.config.plan import Arm, Plan, Recipe
 from dqn_dynamic.config.planner import Planner
+from dqn_dynamic.config.space import BUDGET, MOST_BUDGET, TUNING, Tuning
 from dqn_dynamic.config.sweep_file import parse_sweep
+from dqn_dynamic.config.writing import entries_for
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
 from dqn_dynamic.system.sources import current_fingerprint, fingerprint
 from dqn_dynamic.version import shipped
@@ -35,6 +37,8 @@ class Request:
     settle: bool | None = None
     max_seeds: int | None = None
     code: Sequence[Given] = ()
+    tunes: bool | None = False  # None: if it has a space to tune in
+    budget: int | None = None
 
 
 def shipped_sweeps() -> dict[str, Path]:
@@ -53,6 +57,8 @@ def plan_sweep(target: str, request: Request) -> Plan:
     _check_sources()
     folder, earlier = sweep_folder(target), None
     path = folder / "sweep.json" if folder else _find(target)
+    if folder and request.tunes is not False and (folder / TUNING / path.name).exists():
+        path = folder / TUNING / path.name if request.tunes or request.budget else path
     if path.suffix == ".json":
         earlier = _read_plan(path)
         recipe = earlier.recipe or _recipe_of_format_1(earlier)
@@ -64,18 +70,21 @@ def plan_sweep(target: str, request: Request) -> Plan:
             path.parent / Path(each).expanduser() for each in parse_sweep(text, str(path)).code
         ]
         recipe = Recipe(origin, text, code=freeze(listed))
-    name = _checked_name(name if request.name is None else request.name)
     recipe, keys = _changed(recipe, request), set(map(key_of, request.overrides))
 
     is_unchanged = not (request.config_dir or request.config_name or request.code)
-    if earlier and is_unchanged and not keys:
-        plan = replace(earlier, name=name, arms=_under_this_code(earlier.arms), recipe=recipe)
+    if earlier and is_unchanged and not keys and not (earlier.tuning or request.tunes):
+        plan = replace(earlier, arms=_under_this_code(earlier.arms), recipe=recipe)
     else:
-        plan = Planner(recipe, str(path), keys).plan(name, "")
-        if earlier and is_unchanged and keys == {"seed"}:
+        plan = Planner(recipe, str(path), keys, request.tunes).plan(name, "")
+        if earlier and is_unchanged and keys == {"seed"} and not plan.tuning:
             plan = replace(plan, arms=_under_this_code(earlier.arms))  # whatever ${oc.env} is now
+    name += "-tuned" * bool(plan.tuning and not earlier)
     plan = replace(
-        plan, max_seeds=_max_seeds(plan, request, earlier.max_seeds if earlier else None)
+        plan,
+        name=_checked_name(name if request.name is None else request.name),
+        tuning=_tuning(plan, request, earlier),
+        max_seeds=_max_seeds(plan, request, earlier.max_seeds if earlier else None),
     )
     return replace(plan, command=_command(plan, earlier, target, request))
 
@@ -137,15 +146,10 @@ def _under_this_code(arms: list[Arm]) -> list[Arm]:
 
 def _recipe_of_format_1(plan: Plan) -> Recipe:
     """Version 0.1.0 stored only the arms. This is a sweep file that gives them."""
-    maker = Planner(Recipe("", ""), "", ()).maker
     variants: dict[str, dict[str, Any]] = {}
-    for arm in plan.arms:
-        point = {key: Entry(arm.settings[key], "") for key in ("learner", "game", "variant")}
-        if arm.config.variant not in maker.options("variant"):
-            del point["variant"]
-        usual = maker.make(point).config.effective() | {"learner": "dynamic", "game": "reversi"}
-        own = {k: v for k, v in arm.settings.items() if v != usual.get(k) and k != "variant"}
-        variants.setdefault(arm.config.variant, {}).update(own)
+    configs = [(arm.config.variant, arm.config) for arm in plan.arms]
+    for (name, _), entry in zip(configs, entries_for(configs), strict=True):
+        variants.setdefault(name, {}).update(entry)
     axes: dict[str, list[Any]] = {
         key: [arm.settings[key] for arm in plan.arms if key in arm.settings]
         for key in dict.fromkeys([*plan.axes, "variant"])
@@ -179,6 +183,13 @@ def _checked_name(name: str) -> str:
     return name
 
 
+def _tuning(plan: Plan, request: Request, earlier: Plan | None) -> Tuning | None:
+    if request.budget is not None and not (plan.tuning and 1 <= request.budget <= MOST_BUDGET):
+        raise BadInput(f"--budget takes 1 to {MOST_BUDGET:,} trials, and a range to tune in.")
+    budget = request.budget or (earlier.tuning.budget if earlier and earlier.tuning else BUDGET)
+    return plan.tuning and replace(plan.tuning, budget=budget)
+
+
 def _max_seeds(plan: Plan, request: Request, earlier: int | None) -> int | None:
     if not (request.settle or (request.settle is None and earlier)):
         if request.max_seeds is not None:
@@ -195,11 +206,14 @@ def _max_seeds(plan: Plan, request: Request, earlier: int | None) -> int | None:
 
 
 def _command(plan: Plan, earlier: Plan | None, target: str, request: Request) -> str:
-    if earlier and request == Request():
+    if earlier and request == Request(tunes=request.tunes):
         return earlier.command
-    words = _words("sweep", request)
+    words = _words("tune" if plan.tuning else "sweep", request)
     words.insert(2, target)
-    words += ["--settle"] if plan.max_seeds else ["--no-settle"] if earlier else []
+    words += ["--budget", str(plan.tuning.budget)] if plan.tuning else []
+    words += (
+        ["--settle"] if plan.max_seeds else ["--no-settle"] if earlier and earlier.max_seeds else []
+    )
     words += ["--max-seeds", str(plan.max_seeds)] if plan.max_seeds not in (None, MAX_SEEDS) else []
     steps = [*(earlier.command.splitlines() if earlier else ()), shlex.join(words)]
     return "\n".join(step for step, _ in groupby(steps))

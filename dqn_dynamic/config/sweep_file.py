@@ -6,7 +6,7 @@ from dqn_dynamic.config.files import Entry, Layer, parse_yaml
 from dqn_dynamic.config.keys import is_hydras, note_on_hydras
 from dqn_dynamic.errors import BadInput, suggest
 
-_SECTIONS = ("question", "axes", "settings", "variants", "compare", "code")
+_SECTIONS = ("question", "axes", "settings", "variants", "compare", "code", "tune")
 
 
 @dataclass
@@ -16,6 +16,7 @@ class SweepFile:
     settings: Layer = field(default_factory=dict)
     variants: dict[str, Layer] = field(default_factory=dict)
     compare: Layer = field(default_factory=dict)
+    tune: Layer = field(default_factory=dict)
     code: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -31,7 +32,12 @@ def parse_sweep(text: str, where: str) -> SweepFile:
             case ("code",):
                 listed = entry.value if isinstance(entry.value, list) else [entry.value]
                 sweep.code = [str(each) for each in listed if each is not None]
-            case ("axes" | "settings" | "compare" as section, _, *_):
+            case ("compare", "reference", arm):
+                earlier = sweep.compare.get("reference", Entry({}, entry.origin))
+                sweep.compare["reference"] = Entry(
+                    earlier.value | {arm: str(entry.value)}, earlier.origin
+                )
+            case ("axes" | "settings" | "compare" | "tune" as section, _, *_):
                 _add(getattr(sweep, section), keys[1:], entry)
             case ("variants", name) if not entry.value:
                 sweep.variants[name] = {}

@@ -34,7 +34,7 @@ def write_brief_report(results: Results, is_running: bool) -> None:
 
 def write_answer(results: Results, question: Question, say: Say) -> SweepFolder:
     """Apart from the report, which goes on answering what the sweep declares."""
-    words = re.sub(r"[^\w+]+", "-", " ".join([*question.measures, question.reference or ""]))
+    words = re.sub(r"[^\w+]+", "-", " ".join([*question.measures, str(question.reference or "")]))
     name = f"{words.strip('-')[:60]}-{digest(vars(question))[:4]}"
     into = SweepFolder(results.folder.questions / name)
     into.path.mkdir(parents=True, exist_ok=True)

@@ -25,6 +25,7 @@ __all__ = ["Figure", "SubFigure"]
 
 WIDTH = 7.0  # inches: a journal's full text width
 LINE = 0.14  # inches: a line of text
+DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))  # lines differ in grey too
 _FONT, _LEGEND_LETTERS = "DejaVu Sans", 100
 _PREFERRED_FONTS = ("ipaexg", "ipag", "notosanscjk")  # Japanese forms of the shared characters
 _STYLE = {

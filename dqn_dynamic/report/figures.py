@@ -12,7 +12,17 @@ from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
 from dqn_dynamic.config.panels import Panel
 from dqn_dynamic.config.plan import Arm
-from dqn_dynamic.report.canvas import LINE, WIDTH, Figure, Legend, SubFigure, lines_in, wrapped
+from dqn_dynamic.report import tuning
+from dqn_dynamic.report.canvas import (
+    DASHES,
+    LINE,
+    WIDTH,
+    Figure,
+    Legend,
+    SubFigure,
+    lines_in,
+    wrapped,
+)
 from dqn_dynamic.report.prototypes import prototype_boards
 from dqn_dynamic.report.ranking import mean_of
 from dqn_dynamic.report.samples import sample_of
@@ -23,8 +33,6 @@ from dqn_dynamic.store.results import Comparison
 
 MOST_PANELS, MOST_SERIES, MOST_PAIRS = 24, 12, 60
 _MOST_COLUMNS, _MOST_SOINN_ROWS, _MOST_AXES = 4, 8, 4
-# So that the lines survive printing in grey.
-_DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
 _MARKERS = "os^vDP<>Xph*"
 
 
@@ -80,6 +88,9 @@ class Figures:
         self._growing = [arm for arm in self._arms if arm.config.prototype_inputs()]
 
     def all(self) -> Iterator[tuple[str, Drawn]]:
+        if ledger := self._results.ledger:
+            for name, figure in tuning.figures(ledger, self._plan.measures[ledger.measure]):
+                yield name, Drawn(figure, self._plan.arms[tuning.MOST_ARMS :])
         if not self._arms:
             return
         yield "win_rate", self._win_rates(by_time=False)
@@ -258,7 +269,7 @@ class Figures:
     ) -> dict[str, Any]:
         handles = {}
         for index, arm in enumerate(panel.arms):
-            sample, style = self._sample(arm), self._style(arm, len(self._order) > len(_DASHES))
+            sample, style = self._sample(arm), self._style(arm, len(self._order) > len(DASHES))
             if np.isfinite(sample.curves.get(curve, np.nan)).any():
                 x = sample.curves["seconds"].mean(0) if by_time else sample.steps
                 mean, margin = mean_and_margin(sample.curves[curve])
@@ -272,7 +283,7 @@ class Figures:
     def _style(self, arm: Arm, markers: bool = False) -> dict[str, Any]:
         series = self._panels.series(arm)
         index = self._order.index(series)
-        style = {"color": self._panels.colours[series], "linestyle": _DASHES[index % len(_DASHES)]}
+        style = {"color": self._panels.colours[series], "linestyle": DASHES[index % len(DASHES)]}
         return style | ({"marker": _MARKERS[index % len(_MARKERS)], "ms": 3.5} if markers else {})
 
     def _legend(self, panels: list[Panel]) -> Legend:

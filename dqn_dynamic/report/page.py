@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import differences, seed_ranges
-from dqn_dynamic.report import tables, words
+from dqn_dynamic.report import tables, tuning, words
 from dqn_dynamic.report.latex import as_latex
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.settings import show
@@ -17,13 +17,8 @@ from dqn_dynamic.store.folder import Say, SweepFolder
 from dqn_dynamic.store.table import comparisons_csv
 
 _FIGURES = (
-    "win_rate",
-    "win_rate_by_time",
-    "differences",
-    "sensitivity",
-    "soinn",
-    "shock",
-    "prototypes",
+    *("win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "shock"),
+    *("prototypes", "tuning_progress", "tuning_settings"),
 )
 _TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv", "tex": "text/x-tex"}
 _TEMPLATES = jinja2.Environment(
@@ -77,6 +72,7 @@ def write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None)
         margins=[words.margin_of(summary.question, each) for each in measures],
         ranked=summary.means([each.arm for each in summary.standings], measures[:1]),
         paper=tables.beside_the_paper(results),
+        tuning=tuning,
         pictures=pictures,
         has_figures=say is not None,
         font_advice=font_advice,

@@ -76,6 +76,10 @@ class Summary:
             rows.append([*map(self.label, pair), *map(words.interval, found, rates)])
         return rows
 
+    def edges(self) -> list[str]:
+        ledger = self.results.ledger
+        return [line for arm in ledger.arms for line in ledger.edges(arm)] if ledger else []
+
     def missing(self) -> list[str]:
         seeds = defaultdict(list)
         for trial in self.results.missing():

@@ -21,7 +21,9 @@ from dqn_dynamic.store.results import Results
 def check_same_sweep(folder: SweepFolder, plan: Plan) -> None:
     """Refuses a folder that another file of the same name has filled."""
     with suppress(FileNotFoundError, Damaged):
-        previous = folder.plan()
+        previous = (
+            folder.tuning if plan.tuning and folder.tuning.manifest.exists() else folder
+        ).plan()
         origin = origin_of(previous)
         is_gone = "/" in origin and not Path(origin).exists()  # so it was probably moved
         is_copy = previous.recipe and plan.recipe and previous.recipe.text == plan.recipe.text
@@ -40,18 +42,13 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
     inventory = Inventory(folder, partial(folder.set_aside, say=say), verify=True)
     previous = _read(folder, folder.manifest, folder.plan, say)
     earlier = Results(previous, inventory).finished() if previous else {}
-    for key, path in list(inventory.failures.items()):
-        outcome = inventory.outcome(key)
-        is_result = isinstance(outcome, Failure) and outcome.diverged
-        if not is_result or archive.read_json(path)["format"] == 1:  # which names no code
-            path.unlink(missing_ok=True)
-            del inventory.failures[key]
+    forget_crashes(inventory)
     results = Results(plan, inventory)
     for trial in results.finished():
         if leftover := inventory.checkpoints.pop(trial.key, None):
             checkpoints.remove(leftover)
 
-    if previous and plan.recipe and origin_of(previous) != origin_of(plan):
+    if previous and origin_of(previous) != origin_of(plan) and not (plan.tuning or previous.tuning):
         say(f"{folder.path} was last run from {origin_of(previous)}.")
     keys = {(arm.id, seed) for arm in plan.arms for seed in plan.possible_seeds}
     if dropped := [t for t, each in earlier.items() if inventory.key_today(each.path) not in keys]:
@@ -68,10 +65,23 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
         for old, new in dict.fromkeys(changes):
             if new and new != old and _names(new) == _names(old):
                 say(f"The code has changed from {old} to {new}, which makes other trials.")
-    for source in plan.recipe.code if plan.recipe else ():
-        archive.write(folder.code / f"{source.name}.py", source.text.encode())
+    write_code(folder, plan)
     archive.write(folder.manifest, archive.versioned_json(plan.to_json()))
     return results
+
+
+def forget_crashes(inventory: Inventory) -> None:
+    for key, path in list(inventory.failures.items()):
+        outcome = inventory.outcome(key)
+        is_result = isinstance(outcome, Failure) and outcome.diverged
+        if not is_result or archive.read_json(path)["format"] == 1:  # which names no code
+            path.unlink(missing_ok=True)
+            del inventory.failures[key]
+
+
+def write_code(folder: SweepFolder, plan: Plan) -> None:
+    for source in plan.recipe.code if plan.recipe else ():
+        archive.write(folder.code / f"{source.name}.py", source.text.encode())
 
 
 def _names(code: str) -> list[str]:

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from dqn_dynamic import archive
 from dqn_dynamic.archive import Meta
 from dqn_dynamic.config.plan import Plan
+from dqn_dynamic.config.space import TUNING
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
 
 _LOCK_PATIENCE = 0.5  # `status` takes the lock for an instant to see whether it is free
@@ -34,9 +35,14 @@ class SweepFolder:
         self.figures = path / "figures"
         self.questions = path / "questions"
         self.code = path / "code"
+        self.ledger, self.tuned = path / "tuning.json", path / "tuned.yaml"
         self.identity_file = path / "identity.json"
         self._activity, self._lock = path / "activity.json", path / ".lock"
         self._claimed: os.stat_result | None = None
+
+    @property
+    def tuning(self) -> "SweepFolder":
+        return SweepFolder(self.path / TUNING)
 
     def result(self, trial: str) -> Path:
         return self.path / "trials" / f"{trial}.npz"

@@ -1,6 +1,8 @@
 """A plan with its outcomes: which trials count, and the verdicts. Every view is made from this."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from dqn_dynamic.config.plan import Arm, Plan, Trial
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
+from dqn_dynamic.store.ledger import Ledger
 from dqn_dynamic.version import __version__
 
 
@@ -43,6 +46,13 @@ class Results:
     @classmethod
     def read(cls, folder: SweepFolder) -> Self:
         return cls(folder.plan(), Inventory(folder))
+
+    @cached_property
+    def ledger(self) -> Ledger | None:
+        """If this plan is being tuned, or came from that."""
+        recipe = self.plan.recipe
+        is_tuned = recipe and Path(recipe.origin).name == self.folder.tuned.name
+        return Ledger.read(self.folder) if is_tuned or self.plan.tuning else None
 
     def outcome(self, trial: Trial) -> Outcome | None:
         return self._outcomes[trial.arm][self._places[trial.seed]]
@@ -128,7 +138,7 @@ class Results:
             o and (o.summary if isinstance(o, Result) else o.reason)
             for o in map(self.outcome, self.trials())
         ]
-        return digest([__version__, plan, outcomes])
+        return digest([__version__, plan, outcomes, repr(self.ledger)])
 
     @staticmethod
     def _trials(arm: Arm, seeds: list[int]) -> list[Trial]:

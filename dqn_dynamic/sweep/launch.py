@@ -6,25 +6,29 @@ import signal
 from collections import Counter
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from dqn_dynamic import archive
 from dqn_dynamic.cluster.ray_pool import RayPool
 from dqn_dynamic.config.plan import Plan, counted
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.report.build import write_brief_report, write_report
-from dqn_dynamic.store.adoption import adopt, check_same_sweep
+from dqn_dynamic.store.adoption import adopt, check_same_sweep, forget_crashes
 from dqn_dynamic.store.checkpoints import Starts
 from dqn_dynamic.store.folder import SweepFolder, check_writable
+from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.pool import InProcessPool, Pool
-from dqn_dynamic.sweep.progress import Progress, say
+from dqn_dynamic.store.table import write_tables
+from dqn_dynamic.sweep.pool import Pool
+from dqn_dynamic.sweep.progress import Progress, TuningProgress, say
 from dqn_dynamic.sweep.resources import local_workers
 from dqn_dynamic.sweep.scheduler import Scheduler
 from dqn_dynamic.sweep.strategies import strategy_for
+from dqn_dynamic.sweep.workers import Workers
 from dqn_dynamic.system.signals import Interrupted, Stop, catch_stop_signals
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.stores import Store
-from dqn_dynamic.training.worker import compiled_marker
 
 MOST_WORKERS = 100_000
 
@@ -59,38 +63,62 @@ def launch(plan: Plan, options: Options) -> Launched:
     """Run what is not stored yet, then write the report."""
     check(plan, options)
     check_writable(options.out)
-    workers = 0 if options.address else local_workers(plan, options.workers, options.in_process)
+    workers = options.workers
+    if not options.address:
+        workers = local_workers(plan, workers, options.in_process)
     folder = SweepFolder(options.out / plan.name)
     with catch_stop_signals() as stop, ExitStack() as held:
-        with ExitStack() as computing:
-            pool: Pool | None = None
-            if options.address:  # before the first write, since a wrong address is bad input
-                pool = computing.enter_context(
-                    closing(RayPool(options.address, options.workers, say))
-                )
-                pool.wait_until_joined(stop)
+        with closing(Workers(plan, options.address, workers, options.in_process, stop)) as pools:
             held.enter_context(folder.claim())
             say(plan.introduction())
+            if plan.tuning:
+                plan = _tune(folder, plan, pools, options.store, stop)
             results = adopt(folder, plan, say)
             _say_what_is_stored(results)
-            if not pool and results.missing():
-                pool = _local_pool(results, options, workers, stop)
-                computing.callback(pool.close)
+            pool = pools.pool_for(results.missing())
             mirror = MirrorHandle(Task.FOLLOW, [folder], options.store, say)
             held.callback(mirror.close)
-            _train(results, pool or InProcessPool(stop), stop, mirror)
+            _train(results, pool, stop, mirror)
         mirror.wind_down()
         if not stop.requested():
             write_report(results, say)
         mirror.finish(stop)
-    if stop.requested():
-        raise Interrupted(
-            f"Stopped by {signal.Signals(stop.signal).name}, with {len(results.finished())} of "
-            f"{len(results.trials())} trials finished and the running ones saved. "
-            "Run the same command again to go on.",
-            stop.signal,
-        )
+    _end_if_stopped(
+        stop, f"with {len(results.finished())} of {len(results.trials())} trials finished"
+    )
     return Launched(results, mirror.experiments.get(folder.name) if mirror.is_current else None)
+
+
+def _tune(folder: SweepFolder, plan: Plan, pools: Workers, store: Store, stop: Stop) -> Plan:
+    """Returns the plan that confirms its winners."""
+    from dqn_dynamic.sweep.tuning import Tune
+
+    with (inner := folder.tuning).claim():
+        archive.write(inner.manifest, archive.versioned_json(plan.to_json()))
+        inventory = Inventory(inner, partial(inner.set_aside, say=say), verify=True)
+        forget_crashes(inventory)
+        strategy = Tune(plan, inventory)
+        if strategy.missing():
+            results = adopt(folder, plan, say)
+            write_tables(results)
+            write_brief_report(results, is_running=True)
+            pool = pools.pool_for(strategy.missing())
+            with (
+                closing(MirrorHandle(Task.FOLLOW, [folder], store, say)) as mirror,
+                closing(TuningProgress(plan)) as progress,
+            ):
+
+                def show(_: dict[str, int]) -> None:
+                    strategy.ledger().write(folder)
+                    progress.show([search.spent for search in strategy.searches.values()])
+                    mirror.listen(0)
+
+                Scheduler(plan, inventory, strategy, say, show).run(pool, stop)
+                if strategy.missing():
+                    write_brief_report(results, is_running=False)
+        strategy.ledger().write(folder)
+    _end_if_stopped(stop, "while tuning, with the finished trials kept")
+    return strategy.confirmation(folder)
 
 
 def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> None:
@@ -102,11 +130,12 @@ def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> No
     progress = Progress(results)
 
     def show(underway: dict[str, int]) -> None:
+        write_tables(results)
         progress.show(underway)
         mirror.listen(0)
 
     try:
-        Scheduler(results, strategy_for(results), say, show).run(pool, stop)
+        Scheduler(results.plan, results.inventory, strategy_for(results), say, show).run(pool, stop)
     finally:
         progress.close()
         if results.missing() or stop.requested():
@@ -114,13 +143,13 @@ def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> No
             write_brief_report(results, is_running=False)
 
 
-def _local_pool(results: Results, options: Options, workers: int, stop: Stop) -> Pool:
-    plan, missing = results.plan, results.missing()
-    if not all(compiled_marker(arm.config).exists() for arm in {trial.arm for trial in missing}):
-        say("Compiling the game loop, once for this machine: about 20 s.")
-    if options.in_process:
-        return InProcessPool(stop)
-    return RayPool(None, workers if plan.max_seeds else min(workers, len(missing)), say)
+def _end_if_stopped(stop: Stop, when: str) -> None:
+    if stop.requested():
+        raise Interrupted(
+            f"Stopped by {signal.Signals(stop.signal).name}, {when} and the running ones saved. "
+            "Run the same command again to go on.",
+            stop.signal,
+        )
 
 
 def _say_what_is_stored(results: Results) -> None:

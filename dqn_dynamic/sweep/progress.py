@@ -5,6 +5,7 @@ import time
 
 from tqdm import tqdm
 
+from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.report.words import interval
 from dqn_dynamic.store.results import Comparison, Results
 
@@ -16,15 +17,47 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-class Progress:
+class _Display:
     """A bar on a terminal, and a line now and then elsewhere."""
 
-    def __init__(self, results: Results) -> None:
-        self._results, self._plan = results, results.plan
+    def __init__(self) -> None:
         self._bar: tqdm | None = None
+        self._logged_at = time.monotonic()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def _draw(self, share: float, text: str) -> None:
+        if self._bar is None and share < 1 and sys.stderr.isatty():
+            self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:12}| {desc}", leave=False)
+        if self._bar is not None:
+            self._bar.n = share
+            self._bar.set_description_str(text)
+        elif time.monotonic() > self._logged_at + _LOG_LINE_SECONDS:
+            self._logged_at = time.monotonic()
+            say(f"{share:4.0%}  {text}")
+
+
+class TuningProgress(_Display):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self._budget = plan.tuning.budget if plan.tuning else 1
+
+    def show(self, spent: list[float]) -> None:
+        total = self._budget * len(spent)
+        self._draw(
+            min(sum(spent) / total, 1), f"tuning: {sum(spent):,.0f} of {total:,} trials' time"
+        )
+
+
+class Progress(_Display):
+    def __init__(self, results: Results) -> None:
+        super().__init__()
+        self._results, self._plan = results, results.plan
         self._first: tuple[int, float] | None = None  # episodes when they began to come, and when
         self._at_start: int | None = None
-        self._logged_at = time.monotonic()
         self._open = {self._name(each) for each in self._open_comparisons()}
 
     def show(self, underway: dict[str, int]) -> None:
@@ -33,8 +66,6 @@ class Progress:
         episodes = total - sum(t.arm.config.episodes - underway.get(t.name, 0) for t in missing)
         if self._at_start is None:
             self._at_start = episodes
-            if missing and sys.stderr.isatty():
-                self._bar = tqdm(bar_format="{percentage:3.0f}%|{bar:12}| {desc}", leave=False)
         if not self._first and episodes > self._at_start:
             self._first = episodes, now  # start-up and old checkpoints say nothing about the pace
         text = f"{len(trials) - len(missing):,}/{len(trials):,} trials"
@@ -45,17 +76,7 @@ class Progress:
         elif self._first and episodes > self._first[0] and now > self._first[1] + 1:
             pace = (episodes - self._first[0]) / (now - self._first[1])
             text += f", ETA {tqdm.format_interval((total - episodes) / pace)}"
-        if self._bar is not None:
-            self._bar.total, self._bar.n = total, episodes
-            self._bar.set_description_str(text)
-        elif now > self._logged_at + _LOG_LINE_SECONDS:
-            self._logged_at = now
-            say(f"{episodes / total:4.0%}  {text}")
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None
+        self._draw(episodes / total, text)
 
     def _intervals(self) -> str:
         """Of what is still open. What has closed since the last time is said on a line."""

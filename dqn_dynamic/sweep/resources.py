@@ -23,7 +23,9 @@ def local_workers(plan: Plan, asked: int | None, in_process: bool) -> int:
     """One for each CPU, as far as the memory goes. Refuses what cannot fit."""
     largest, memory, cpus = max(plan.arms, key=trial_memory), usable_memory(), usable_cpus()
     fitting = int((memory - _DRIVER_BYTES) // trial_memory(largest))
-    trials = len(plan.arms) * len(plan.possible_seeds)
+    trials = len(plan.arms) * max(
+        len(plan.possible_seeds), plan.tuning.budget if plan.tuning else 0
+    )
     workers = 1 if in_process else min(asked or min(cpus, max(fitting, 1)), trials)
     if workers > fitting:
         what = f"--workers {asked}" if fitting > 0 else f"A trial of {plan.label(largest)}"

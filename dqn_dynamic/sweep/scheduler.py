@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.store.checkpoints import Starts, Work
 from dqn_dynamic.store.folder import Say
-from dqn_dynamic.store.results import Results
-from dqn_dynamic.store.table import write_tables
+from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.sweep.pool import Pool
 from dqn_dynamic.sweep.strategies import Strategy
 from dqn_dynamic.system.signals import Stop
@@ -37,13 +36,15 @@ class Scheduler:
 
     def __init__(
         self,
-        results: Results,
+        plan: Plan,
+        inventory: Inventory,
         strategy: Strategy,
         say: Say,
         show: Callable[[dict[str, int]], None],
     ) -> None:
-        self._results, self._strategy, self._say, self._show = results, strategy, say, show
-        self._starts = Starts(results.inventory)
+        self._plan, self._inventory, self._strategy = plan, inventory, strategy
+        self._say, self._show = say, show
+        self._starts = Starts(inventory)
         self._waiting: deque[_Underway] = deque()
         self._traces: set[str] = set()
         self._running: dict[str, _Underway] = {}
@@ -53,7 +54,7 @@ class Scheduler:
         try:
             while not stop.requested() and self._fill(pool):
                 if (began := time.monotonic()) > publish_at:
-                    missing = self._results.missing()
+                    missing = self._strategy.missing()
                     trials = max(len(missing), len(self._running))
                     pool.expect(trials, sum(trial.arm.config.gpus() for trial in missing))
                     self._publish()
@@ -78,19 +79,19 @@ class Scheduler:
                 self._waiting.popleft()
             elif pool.has_room(gpus := work.trial.arm.config.gpus()):
                 self._running[work.trial.name] = self._waiting.popleft()
-                pool.submit(work.trial.name, _job(work, self._results.plan, pool.capacity), gpus)
+                pool.submit(work.trial.name, _job(work, self._plan, pool.capacity), gpus)
             else:
                 return True
         return any(wants(each.work.trial) for each in self._running.values())
 
     def _ask(self) -> bool:
         if trial := self._strategy.ask():
-            self._waiting.append(_Underway(Work(trial, self._results.inventory, self._starts)))
+            self._waiting.append(_Underway(Work(trial, self._inventory, self._starts)))
         return trial is not None
 
     def _take(self, underway: _Underway, done: Slice, stop: Stop) -> None:
         work, state, reason = underway.work, done.state, done.reason
-        label = self._results.plan.describe(work.trial)
+        label = self._plan.describe(work.trial)
         if state is State.LOST and underway.losses == MOST_RETRIES:
             state, reason = State.FAILED, f"its worker was lost {MOST_RETRIES + 1} times ({reason})"
         work.advance(done.snapshot, done.curves)
@@ -123,11 +124,10 @@ class Scheduler:
             underway.saved_at = time.monotonic()
 
     def _publish(self) -> None:
-        folder = self._results.folder
+        folder = self._inventory.folder
         folder.check_in_place()
         episodes = {name: each.work.episode for name, each in self._running.items()}
         folder.announce(episodes)
-        write_tables(self._results)
         self._show(episodes)
 
 

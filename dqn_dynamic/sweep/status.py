@@ -25,5 +25,8 @@ def status_of(folder: SweepFolder) -> Status:
         if (episode := activity["running"].get(trial.name)) is not None
     }
     failed = {plan.describe(trial): each.reason for trial, each in results.failed().items()}
-    pending = len(missing) - len(running)
+    if plan.tuning and activity["holder"]:
+        underway = folder.tuning.activity()["running"]
+        running = {f"tuning, {name}": f"episode {episode:,}" for name, episode in underway.items()}
+    pending = len(missing) - len(running) * (not plan.tuning)
     return Status(activity["holder"], len(results.finished()), pending, running, failed)

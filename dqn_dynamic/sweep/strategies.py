@@ -21,6 +21,9 @@ class Strategy(Protocol):
     def wants(self, trial: Trial) -> bool:
         """Whether a trial that it asked for may still count."""
 
+    def missing(self) -> list[Trial]:
+        """Those that it is known to need, asked for or not."""
+
 
 class Grid:
     """Every arm with every listed seed."""
@@ -36,6 +39,9 @@ class Grid:
 
     def wants(self, trial: Trial) -> bool:
         return True
+
+    def missing(self) -> list[Trial]:
+        return self._results.missing()
 
 
 class Settle(Grid):

@@ -5,7 +5,8 @@ import re
 TAG = "mlflow.note.content"
 _LONGEST = 5000  # what an experiment's tag holds
 _LINK = (
-    r"\[(?:Open the (?:report|curves)(?:\\.|[^\]\\])*|Replaced: open the current run|seed \d+)\]"
+    r"\[(?:Open the (?:report|curves|candidates)(?:\\.|[^\]\\])*"
+    r"|Replaced: open the current run|seed \d+)\]"
     r"\(#/experiments/[^)\s]*\)"
 )
 _OURS = re.compile(rf"{_LINK}(?: · {_LINK})*")

@@ -47,7 +47,7 @@ class Mirror:
         running = set(self.folder.activity()["running"]) if is_live else None
         files = (
             path.stat().st_mtime_ns
-            for path in (self.folder.manifest, self.folder.report)
+            for path in (self.folder.manifest, self.folder.report, self.folder.ledger)
             if path.exists()
         )
         seen, began = [running, *files], time.monotonic()

@@ -9,11 +9,12 @@ import numpy as np
 import yaml
 
 from dqn_dynamic import archive
+from dqn_dynamic.config.colours import colours
 from dqn_dynamic.config.plan import Arm, Plan
 from dqn_dynamic.errors import describe
 from dqn_dynamic.report.build import current_page
 from dqn_dynamic.report.words import verdicts
-from dqn_dynamic.settings import nest
+from dqn_dynamic.settings import nest, show
 from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.store.inventory import Key, Result, key_of
 from dqn_dynamic.store.results import Results
@@ -89,6 +90,7 @@ class Pass:
         for done, wanted in enumerate(trials):
             self._trial(wanted)
             yield len(trials) - done
+        yield from self._candidates()
         arms = {each.trial.arm for each in trials if each.level == "earlier"}
         earlier = {key: arm for arm in arms for key in (arm.id, *self._old_ids[arm.id])}
         for run in [run for runs in self._unclaimed.values() for run in runs if not run.is_deleted]:
@@ -215,6 +217,39 @@ class Pass:
             run.seconds = wanted.result.summary["train_seconds"]
             self._memory.points[wanted.result.path, run.seconds] = points
 
+    def _candidates(self) -> Iterator[int]:
+        """A run for each setting that was tried, under one parent. Their trials stay on disk."""
+        if not (ledger := self._results.ledger):
+            return
+        sweep, experiment = self._results.folder.name, self._experiment
+        tags: Tags = {"arm": "tuning", "level": "tuning"}
+        parent = self._renewed(
+            self._claim("tuning"), False, tags, Looks(f"tuning · {sweep}", "#000000")
+        )
+        unfinished = "KILLED" if self._mode.running is None else "RUNNING"
+        experiment.set_status(parent, unfinished if self._results.plan.tuning else "FINISHED")
+        palette = colours(arm.label for arm in ledger.arms)
+        for arm, each in [(a, c) for a in ledger.arms for c in a.candidates]:
+            params = {"arm": arm.label} | {key: show(value) for key, value in each.values.items()}
+            key = f"candidate-{archive.digest([params, each.number])}"
+            run, content = self._claim(key), archive.digest([each.early_score, each.scores])
+            tags = {"arm": key, "level": "candidate", PARENT: parent.id}
+            tags["verdict"] = "winner" if arm.winner == each.number else None
+            looks = Looks(
+                f"{arm.label[:100]}, candidate {each.number} · {sweep[:100]}", palette[arm.label]
+            )
+            run = self._renewed(
+                run, bool(run and run.tags.get(CONTENT, content) != content), tags, looks
+            )
+            if CONTENT not in run.tags:
+                values = {"early_score": each.early_score, "score": each.score}
+                values["seeds"] = len(each.scores) or None
+                points = {k: (np.zeros(1, int), np.array([v], float)) for k, v in values.items()}
+                experiment.log(run, params, points, lambda _: 0, {CONTENT: content})
+            has_failed = each.early_score is None or None in each.scores
+            experiment.set_status(run, "FAILED" if has_failed else "FINISHED")
+            yield 0
+
     def _files(self, run: Run, content: str, files: Callable[[], artifacts.Files]) -> None:
         is_known = run.tags.get(FILES) == content
         if self._memory.artifact_trouble or (is_known and not self._mode.checks_artifacts):
@@ -250,7 +285,8 @@ class Pass:
                 if said
                 else links[0]
             )
-            self._experiment.describe(None, [links[1], answer])
+            tried = [f"[Open the candidates]({view.candidates(self._experiment.id)})"]
+            self._experiment.describe(None, [links[1], *tried * bool(self._results.ledger), answer])
         return links
 
     def _leave_behind(self, run: Run, earlier: dict[str, Arm]) -> None:

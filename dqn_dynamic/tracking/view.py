@@ -56,6 +56,11 @@ def link(server: str, experiment_id: str, is_shared: bool = True) -> str:
     return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{urlencode(query)}"
 
 
+def candidates(experiment_id: str) -> str:
+    query = {"workflowType": "machine_learning", "searchFilter": "tags.level = 'candidate'"}
+    return f"#/experiments/{experiment_id}/runs?{urlencode(query)}"
+
+
 def local_storage(experiment_ids: list[str]) -> dict[str, str]:
     """What makes it a browser's own view of each sweep, however the user gets there."""
     return {

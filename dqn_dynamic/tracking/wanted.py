@@ -73,14 +73,19 @@ class Wanted:
                 self._verdict(arm),
             )
             for arm in self._plan.arms
+            if not self._plan.tuning
         ]
 
     def trials(self) -> list[WantedTrial]:
         """Those with any file."""
         inventory, found = self._results.inventory, []
-        counted = [(trial, "seed") for trial in self._results.trials()]
+        level = "earlier" if self._plan.tuning else "seed"
+        counted = [(trial, level) for trial in self._results.trials()]
         others = [
-            (Trial(each.arm, each.seed), "extra" if each.arm in self._planned else "earlier")
+            (
+                Trial(each.arm, each.seed),
+                "extra" if each.arm in self._planned and not self._plan.tuning else "earlier",
+            )
             for each in leftovers.leftovers(self._results)
         ]
         for trial, level in counted + others:

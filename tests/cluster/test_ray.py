@@ -103,6 +103,9 @@ def test_a_users_code_reaches_workers_that_share_no_disk(hosts, tmp_path):
     stored_sweep(tmp_path / "here", "seed=0,1", *QUICK, sweep=EXAMPLE)
     wait_for(lambda: (tmp_path / "sweep/figures/win_rate.pdf").exists())
     assert hashes(tmp_path, "sweep") == hashes(tmp_path / "here", "sweep")
+    space = ("bias.share=interval(0,2)", "--budget", 3, "--address", "http://head:8265")
+    laptop.launch("submit", "ray", *words, *space, "--out", tmp_path).succeed()
+    wait_for((tmp_path / "sweep-tuned/figures/tuning_settings.pdf").exists)
 
 
 def test_an_autoscaler_is_told_of_all_the_work_and_gpu_slices_get_fresh_processes(hosts):

@@ -186,3 +186,13 @@ def test_a_users_code_is_frozen_when_the_job_is_submitted(cluster, tmp_path):
     finish(head, tmp_path, job)
     stored_sweep(tmp_path / "here", "seed=0", *QUICK, sweep=EXAMPLE)
     assert hashes(tmp_path) == hashes(tmp_path / "here", "sweep")
+
+
+def test_tuning_as_a_job(cluster, tmp_path):
+    head, _ = cluster
+    words = ("tune", "smoke", "variant=p1", "q.epsilon=interval(0,1)", *QUICK, "--budget", 4)
+    submitted = head.launch(
+        "submit", "slurm", *words, "--name", "smoke", "--out", tmp_path
+    ).succeed()
+    finish(head, tmp_path, re.search(r"Slurm job (\d+)", submitted)[1])
+    assert (len(runs(tmp_path, "candidate")), len(runs(tmp_path))) == (6, 2)

@@ -1,0 +1,66 @@
+"""tuning.json: what each arm's search has tried. It follows from the trials in `tuning/`."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from dqn_dynamic import archive
+from dqn_dynamic.config.space import Tuning
+from dqn_dynamic.errors import Damaged
+from dqn_dynamic.store.folder import SweepFolder
+
+
+@dataclass
+class Candidate:
+    number: int
+    values: dict[str, Any]
+    spent: float  # of the budget, by the time that it was judged
+    early_score: float | None = None  # none if it diverged
+    # At full length: on its own seed, then on the finalists'. None for a seed that diverged.
+    scores: list[float | None] = field(default_factory=list)
+
+    @property
+    def score(self) -> float | None:
+        values = [each for each in self.scores if each is not None]
+        return sum(values) / len(values) if values and len(values) == len(self.scores) else None
+
+
+@dataclass
+class ArmLedger:
+    label: str
+    candidates: list[Candidate]
+    winner: int | None = None  # its number, once the search has ended
+    importance: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Ledger:
+    tuning: Tuning
+    measure: str
+    arms: list[ArmLedger]
+    files: list[str]  # of the trials that it rests on
+
+    def write(self, folder: SweepFolder) -> None:
+        content = archive.versioned_json(asdict(self))
+        if not folder.ledger.exists() or folder.ledger.read_bytes() != content:
+            archive.write(folder.ledger, content)
+
+    @classmethod
+    def read(cls, folder: SweepFolder) -> "Ledger | None":
+        """None without one, or with a damaged one, which `tune` writes again."""
+        try:
+            stored = archive.read_json(folder.ledger)
+            arms = [
+                ArmLedger(**arm | {"candidates": [Candidate(**each) for each in arm["candidates"]]})
+                for arm in stored["arms"]
+            ]
+            return cls(Tuning.from_json(stored["tuning"]), stored["measure"], arms, stored["files"])
+        except (FileNotFoundError, Damaged, KeyError, TypeError):
+            return None
+
+    def edges(self, arm: ArmLedger) -> list[str]:
+        values = {} if arm.winner is None else arm.candidates[arm.winner].values
+        return [
+            f"{arm.label}: {key}={value} is at the {edge} end of {self.tuning.space[key]}"
+            for key, value in values.items()
+            if (edge := self.tuning.space[key].edge_near(value))
+        ]
