@@ -86,7 +86,8 @@ def run_trial(
     code: Given | Sequence[Given] = (),
 ) -> "Series":
     """Run one trial in this process, as `dqn-dynamic train` does. Returns its row of results."""
-    plan = plan_trial(Request(overrides, _path(config_dir), config_name, name, code=_listed(code)))
+    request = Request(overrides, _path(config_dir), config_name, name, code=_listed(code))
+    plan = plan_trial(request, Path(out).expanduser())
     store = Store.chosen(tracking_uri, experiment, say)
     return _run(plan, Options(Path(out).expanduser(), store=store, in_process=True)).iloc[0]
 

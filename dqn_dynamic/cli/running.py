@@ -74,9 +74,8 @@ def tune(args: Namespace) -> int:
 
 
 def train(args: Namespace) -> int:
-    plan = plan_trial(
-        Request(args.words, args.config_dir, args.config_name, args.name, code=args.code)
-    )
+    request = Request(args.words, args.config_dir, args.config_name, args.name, code=args.code)
+    plan = plan_trial(request, args.out)
     store = Store.chosen(args.tracking_uri, args.experiment, say)
     return _preview_or_run(plan, Options(args.out, store=store, in_process=True), args)
 

@@ -45,7 +45,9 @@ class Planner:
         self._recipe, self._typed, self._tunes = recipe, typed, tunes
         self._space: Layer = {}
         self._points: dict[Arm, Layer] = {}
-        self._sweep = parse_sweep(recipe.text, where) if recipe.origin else SweepFile()
+        self._sweep = (
+            parse_sweep(recipe.text, where) if recipe.origin or recipe.text else SweepFile()
+        )
         self._files = ConfFiles(Path(recipe.config_dir) if recipe.config_dir else None, recipe.conf)
         self._code = OwnCode(recipe.code)
         self.maker = ArmMaker(self._sweep, Composer(self._files, recipe.config_name), self._code)

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -13,7 +14,7 @@ from dqn_dynamic import archive
 from dqn_dynamic.config.files import read_text
 from dqn_dynamic.config.freezing import Given, freeze
 from dqn_dynamic.config.overrides import MAX_TRIALS, key_of
-from dqn_dynamic.config.plan import Arm, Plan, Recipe
+from dqn_dynamic.config.plan import Arm, Plan, Recipe, Trial
 from dqn_dynamic.config.planner import Planner
 from dqn_dynamic.config.space import BUDGET, MOST_BUDGET, TUNING, Tuning
 from dqn_dynamic.config.sweep_file import parse_sweep
@@ -89,17 +90,28 @@ def plan_sweep(target: str, request: Request) -> Plan:
     return replace(plan, command=_command(plan, earlier, target, request))
 
 
-def plan_trial(request: Request) -> Plan:
+def plan_trial(request: Request, out: Path | None = None) -> Plan:
     _check_sources()
     recipe = _changed(Recipe("", ""), request)
     plan = Planner(recipe, "", set(map(key_of, request.overrides))).plan("", "")
     if len(plan.trials) > 1:
         raise BadInput(f"These overrides make {len(plan.trials)} trials. Use `sweep`, not `train`.")
-    # Named by the training alone, so that a longer trial finds the shorter one.
-    (trial,) = plan.trials
-    name = f"train-{trial.name.removesuffix(trial.arm.id)}{trial.training[0]}"
-    name = name if request.name is None else _checked_name(request.name)
+    name = (
+        _trials_folder(plan.trials[0], out) if request.name is None else _checked_name(request.name)
+    )
     return replace(plan, name=name, command=shlex.join(_words("train", request)))
+
+
+def _trials_folder(trial: Trial, out: Path | None) -> str:
+    """One for each training and seed, so that a longer trial finds the shorter one."""
+    for path in sorted(out.glob(f"train-*-seed{trial.seed}-*/sweep.json")) if out else ():
+        with suppress(Error):
+            if (
+                Trial(Arm.of(_read_plan(path).arms[0].config), trial.seed).training
+                == trial.training
+            ):
+                return path.parent.name
+    return f"train-{trial.name.removesuffix(trial.arm.id)}{trial.training[0]}"
 
 
 def results_folder(target: str, out: Path | None) -> Path:
@@ -172,7 +184,9 @@ def origin_of(plan: Plan) -> str:
     """The shipped sweep or the file that it came from. Format 1 has only its command to tell."""
     if plan.recipe:
         return plan.recipe.origin
-    target = [*shlex.split(plan.command), "", ""][2]
+    _, verb, target, *_ = [*shlex.split(plan.command), "", "", ""]
+    if verb != "sweep":
+        return ""
     return target if target in shipped_sweeps() else str(Path(target).resolve())
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
-from dqn_dynamic.config.plan import counted
+from dqn_dynamic.config.plan import Arm, counted
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.report.ranking import Standing
 from dqn_dynamic.store.results import Comparison, Results
@@ -66,26 +66,26 @@ def _lead(results: Results, measure: Measure, standings: list[Standing]) -> str:
     first, *others = standings
     if first.failed:
         return "No arm leads, since each that has results also has failures."
-    name, value = results.plan.label(first.arm), f"{first.mean:.{measure.digits or 0}f}"
+    name, value = _name(results, first.arm), f"{first.mean:.{measure.digits or 0}f}"
     if len(results.plan.arms) == 1:
         seeds = counted(len(results.finished()), "seed")
         return f"{name} has a {measure.title} of {value} over {seeds}, and nothing is compared."
     text = f"{name} leads{' so far' * bool(results.missing())} in {measure.title} ({value})"
-    if close := [results.plan.label(s.arm) for s in others if not s.is_behind and not s.failed]:
+    if close := [_name(results, s.arm) for s in others if not s.is_behind and not s.failed]:
         return f"{text}, but {_listed(close, 'other arm')} cannot be separated from it."
     is_clear = len(standings) == len(results.plan.arms) and all(s.is_behind for s in others)
     return f"{text}, clear of every other arm." if is_clear else f"{text}."
 
 
 def verdicts(results: Results, question: Question, comparisons: list[Comparison]) -> str:
-    clauses, plan = [], results.plan
+    clauses = []
     for measure in (results.plan.measures[name] for name in question.measures):
         parts = []
         for verdict in (Verdict.BETTER, Verdict.WORSE, Verdict.EQUIVALENT):
             found = [
                 c for c in comparisons if (c.measure, c.estimate.verdict) == (measure, verdict)
             ]
-            if names := [plan.label(each.arm) for each in found]:
+            if names := [_name(results, each.arm) for each in found]:
                 within = f" (within {margin_of(question, measure)})" * (
                     verdict is Verdict.EQUIVALENT
                 )
@@ -99,7 +99,7 @@ def verdicts(results: Results, question: Question, comparisons: list[Comparison]
     series = {results.panels.series(arm) for arm in references}
     against = f"{min(series)} at the same settings" if len(series) == 1 else "their references"
     if len(references) == 1:
-        against = plan.label(references.pop())
+        against = _name(results, references.pop())
     return f"Against {against}, {'; '.join(clauses)}."
 
 
@@ -110,7 +110,7 @@ def _still_open(results: Results, question: Question, comparisons: list[Comparis
         clauses.append(f"{failures.total():,} trials of {len(failures):,} arms failed")
     else:
         clauses += [
-            f"{plan.label(arm)} failed on {count} of {counted(len(results.seeds(arm)), 'seed')}"
+            f"{_name(results, arm)} failed on {count} of {counted(len(results.seeds(arm)), 'seed')}"
             for arm, count in failures.items()
         ]
     if missing := results.missing():
@@ -134,7 +134,16 @@ def _still_open(results: Results, question: Question, comparisons: list[Comparis
                 else f" at {seeds} (--settle adds more)"
             )
         clauses.append(text)
-    return f"{'; '.join(clauses)}." if clauses else "Nothing is left open." * bool(comparisons)
+    return (
+        f"{'; '.join(clauses)}."
+        if clauses
+        else "Every declared comparison is decided." * bool(comparisons)
+    )
+
+
+def _name(results: Results, arm: Arm) -> str:
+    label = results.plan.label(arm)
+    return f"“{label}”" if "," in label else label
 
 
 def _is(count: int) -> str:
@@ -144,5 +153,4 @@ def _is(count: int) -> str:
 def _listed(names: list[str], noun: str) -> str:
     if len(names) > _MOST_NAMES:
         return counted(len(names), noun)
-    names = [f"“{name}”" if "," in name and len(names) > 1 else name for name in names]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
