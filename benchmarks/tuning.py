@@ -32,13 +32,13 @@ SHARED = (
 )
 # The search's rules were not chosen on either of these.
 SPACES = {
-    "Connect Four, p1": (
-        *("game=connect_four", "variant=p1", "soinn.max_nodes=64", "episodes=5000", *SHARED),
-        *("update.gain=tag(log,interval(0.5,50))", "network.leak=interval(0,0.5)"),
+    "Reversi, p1 with 128 nodes": (
+        *("variant=p1", "soinn.max_nodes=64", "episodes=1800", *SHARED),
+        *("update.mean_rate=tag(log,interval(1e-4,0.1))", "update.common_share=interval(0,1)"),
     ),
-    "Reversi, raw planes": (
-        *("learner=raw", "variant=baseline", "raw.planes=2", "episodes=4000", *SHARED),
-        *("network.initial_bias=interval(-1,2)", "q.margin_share=interval(0,1)"),
+    "Connect Four, raw planes": (
+        *("game=connect_four", "learner=raw", "variant=baseline", "episodes=15000", *SHARED),
+        *("q.td_clip=tag(log,interval(0.05,5))", "q.trace=interval(0,1)"),
     ),
 }
 

@@ -85,9 +85,9 @@ def extended(content: bytes, arrays: "Iterable[tuple[str, np.ndarray]]") -> byte
     buffer = io.BytesIO(content)
     with zipfile.ZipFile(buffer, "a", compresslevel=1) as archive:
         for name, array in arrays:
-            # Floats would shrink by a tenth, for more time than a short trial can spare.
-            is_float = array.dtype.kind == "f"
-            archive.compression = zipfile.ZIP_STORED if is_float else zipfile.ZIP_DEFLATED
+            # Dense floats would shrink by a tenth, for more time than a short trial can spare.
+            is_dense = array.dtype.kind == "f" and 4 * np.count_nonzero(array) > array.size
+            archive.compression = zipfile.ZIP_STORED if is_dense else zipfile.ZIP_DEFLATED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
     return buffer.getvalue()

@@ -17,7 +17,7 @@ from dqn_dynamic.system.machine import show_bytes
 _SINGLE_THREADED = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LONGEST_TEMP_FOLDER = 18  # Ray's socket paths go below it, and must fit in 107 bytes
 _TEMP_ROOM = 100e6
-_THREADS, _THREADS_PER_WORKER = 150, 30  # measured on two cores; more cores take more
+_THREADS, _THREADS_PER_WORKER = 140, 25  # measured on two cores; more cores take more
 
 # With Ray's defaults, a node that is cut off is waited for for six minutes.
 FAILURE_DETECTION = {

@@ -29,6 +29,7 @@ from dqn_dynamic.config.space import SEEDS, Range, Tuning
 from dqn_dynamic.config.sweep_file import SweepFile, parse_sweep
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.registry import MEASURES
+from dqn_dynamic.settings import show
 
 _COMPARE = "compare."
 
@@ -204,7 +205,11 @@ class Planner:
             if question.reference:
                 Panels(plan).pairs(question.reference)
         except BadInput as error:
-            if f"{_COMPARE}reference" in self._typed or not self._recipe.overrides:
+            # An override may have taken away what the file names. Else it is a mistake.
+            listed = [self._axis(k, e).value for k, e in self._sweep.axes.items() if k != "seed"]
+            names = {*self._sweep.variants, *(show(value) for axis in listed for value in axis)}
+            was_there = isinstance(question.reference, dict) or question.reference in names
+            if f"{_COMPARE}reference" in self._typed or not (was_there and self._recipe.overrides):
                 raise BadInput(
                     f"{(self._sweep.compare | asked)['reference'].origin}: {error}"
                 ) from None

@@ -101,7 +101,8 @@ class Scheduler:
             self._strategy.tell(work.trial, result)
         elif state in (State.FAILED, State.DIVERGED):
             self._strategy.tell(work.trial, work.fail(reason, done.trace, state is State.DIVERGED))
-            self._say(f"{label} failed: {reason}")
+            if state is State.FAILED or not self._plan.tuning:  # there, diverging is only a score
+                self._say(f"{label} failed: {reason}")
             if done.trace and done.trace not in self._traces:
                 self._traces.add(done.trace)
                 self._say(done.trace.rstrip())

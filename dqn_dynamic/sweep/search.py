@@ -21,9 +21,11 @@ from dqn_dynamic.store.inventory import Outcome, Result
 from dqn_dynamic.store.ledger import ArmLedger, Candidate
 
 # At a ninth of a run the win rate says little, and at a third much (docs/tuning.md).
-_RUNG = 3  # a candidate is judged after 1/3 of its episodes, and 1/3 of a batch goes on
+_RUNG = 3  # a candidate is judged after a third of its episodes
+_ONE_IN = 3  # of a batch go on
 _SMALLEST_BATCH, _BATCHES_IN_FLIGHT = 6, 2
-_FINAL_SHARE, _FINALISTS = 0.2, 4
+_FINAL_SHARE, _FINALISTS = 0.15, 4
+_DRAWS = 200  # that TPE picks each proposal from. Its 24 are too few for a small budget
 _DIGITS = 4  # so that tuned.yaml can be read
 
 
@@ -53,7 +55,9 @@ class Search:
         self._space, self._sign = space, 1 if measure.more_is_better else -1
         self._distributions = {key: distribution(each) for key, each in space.items()}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_SMALLEST_BATCH)
+        sampler = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=_SMALLEST_BATCH, n_ei_candidates=_DRAWS
+        )
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         if present := as_proposal(arm.settings, space):  # the settings as they are get a chance
             self._study.enqueue_trial(present)
@@ -83,11 +87,11 @@ class Search:
         return []
 
     def _cost(self, size: int) -> float:
-        return size / _RUNG + math.ceil(size / _RUNG) * self._full_cost
+        return size / _RUNG + math.ceil(size / _ONE_IN) * self._full_cost
 
     def _next_size(self) -> int:
         """Batches grow as the search does, so that a large budget can use a large cluster."""
-        size = max(_SMALLEST_BATCH, len(self._entries) // (4 * _RUNG) * _RUNG)
+        size = max(_SMALLEST_BATCH, len(self._entries) // (4 * _ONE_IN) * _ONE_IN)
         while size and self._cost(size) > self._left + 1e-9:
             size -= 1
         size = size or int(not self._entries)
@@ -126,7 +130,7 @@ class Search:
         return sorted(scored, key=lambda each: -self._sign * getattr(each.candidate, score))[:count]
 
     def _promoted(self, batch: list[_Entry]) -> list[_Entry]:
-        return self._best(batch, "early_score", math.ceil(len(batch) / _RUNG))
+        return self._best(batch, "early_score", math.ceil(len(batch) / _ONE_IN))
 
     def _waiting_for(self, batch: list[_Entry]) -> list[Trial]:
         early = [(each, self._trial(each, is_early=True)) for each in batch if each.config]

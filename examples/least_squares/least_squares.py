@@ -6,8 +6,11 @@ import dqn_dynamic as dqn
 
 
 @dqn.heir(counters=["unexplained"])
-def least_squares(soinn, dying, heirs: int = 8, ridge: float = 0.01):
-    """Fits the dying node's feature by its nearest survivors', and shares its weights that way."""
+def least_squares(soinn, dying, heirs: int = 6, ridge: float = 0.086):
+    """Fits the dying node's feature by its nearest survivors', and shares its weights that way.
+
+    The defaults come from `tune`. With a ridge of 0.01, the shares are wild and trials diverge.
+    """
     survivors, prototypes = soinn.survivors, soinn.prototypes
     distances = np.square(prototypes[survivors] - prototypes[dying]).sum(1)
     nearest = survivors[np.argsort(distances, kind="stable")[:heirs]]
