@@ -6,13 +6,17 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from dqn_dynamic.report.words import text_width
+from dqn_dynamic.system.cache import cache_root
 
 with patch.dict(os.environ):  # importing it fails on a backend that is not installed here
     _backend = os.environ.pop("MPLBACKEND", None)
+    if not os.access(Path.home(), os.W_OK):
+        os.environ.setdefault("MPLCONFIGDIR", str(cache_root() / "matplotlib"))
     import matplotlib.style
     from matplotlib import font_manager
     from matplotlib.figure import Figure, SubFigure

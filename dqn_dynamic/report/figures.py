@@ -23,6 +23,7 @@ from dqn_dynamic.report.canvas import (
     lines_in,
     wrapped,
 )
+from dqn_dynamic.report.grid import Grid, panel_title
 from dqn_dynamic.report.prototypes import prototype_boards
 from dqn_dynamic.report.ranking import mean_of
 from dqn_dynamic.report.samples import sample_of
@@ -31,8 +32,8 @@ from dqn_dynamic.report.words import scale_of
 from dqn_dynamic.settings import show
 from dqn_dynamic.store.results import Comparison
 
-MOST_PANELS, MOST_SERIES, MOST_PAIRS = 24, 12, 60
-_MOST_COLUMNS, _MOST_SOINN_ROWS, _MOST_AXES = 4, 8, 4
+MOST_SERIES, MOST_PAIRS = 12, 60
+_MOST_SOINN_ROWS, _MOST_AXES = 8, 4
 _MARKERS = "os^vDP<>Xph*"
 
 
@@ -40,42 +41,6 @@ _MARKERS = "os^vDP<>Xph*"
 class Drawn:
     figure: Figure
     left_out: list[Arm] = field(default_factory=list)
-
-
-class _Grid:
-    """Panels in rows and columns: by two axes where there are two, and else in reading order."""
-
-    def __init__(self, panels: list[Panel]) -> None:
-        self.panels = panels[:MOST_PANELS]
-        keys = list(self.panels[0].place)
-        values = [list(dict.fromkeys(p.place.get(key) for p in self.panels)) for key in keys]
-        count = len(self.panels)
-        self.columns = min(count, 2 if count == 4 else 3 if count <= 9 else _MOST_COLUMNS)
-        self.cells = [divmod(index, self.columns) for index in range(count)]
-        is_table = len(keys) == 2 and all(list(p.place) == keys for p in self.panels)
-        if is_table and (fitting := [k for k in (0, 1) if len(values[k]) <= _MOST_COLUMNS]):
-            across = max(fitting, key=lambda k: (len(values[k]), k))
-            self.columns = len(values[across])
-            self.cells = [
-                (
-                    values[1 - across].index(p.place[keys[1 - across]]),
-                    values[across].index(p.place[keys[across]]),
-                )
-                for p in self.panels
-            ]
-        self.rows = 1 + max(row for row, _ in self.cells)
-        self.titles = [_title(panel, 100 // self.columns - 3) for panel in self.panels]
-        plot = 3.3 if count == 1 else 2.0 if self.columns < _MOST_COLUMNS else 1.5
-        self.height = 0.3 + self.rows * (plot + LINE * lines_in(self.titles))
-
-    def axes(self, figure: Figure | SubFigure, x: str, y: str) -> Iterator[tuple[Any, Panel]]:
-        grid: Any = figure.subplots(self.rows, self.columns, sharey=True, squeeze=False)
-        for cell in set(np.ndindex(grid.shape)) - set(self.cells):
-            grid[cell].set_axis_off()
-        for (row, column), panel, title in zip(self.cells, self.panels, self.titles, strict=True):
-            is_lowest = (row + 1, column) not in self.cells
-            grid[row, column].set(title=title, xlabel=x * is_lowest, ylabel=y * (column == 0))
-            yield grid[row, column], panel
 
 
 class Figures:
@@ -110,7 +75,7 @@ class Figures:
             yield "prototypes", Drawn(prototype_boards(trial.arm.config, result.path))
 
     def _win_rates(self, by_time: bool) -> Drawn:
-        grid = _Grid(self._drawable(self._panels.all, self._arms))
+        grid = Grid(self._drawable(self._panels.all, self._arms))
         legend, handles = self._legend(grid.panels), dict[str, Any]()
         figure = Figure((WIDTH, grid.height + legend.height))
         x, y = (
@@ -133,7 +98,7 @@ class Figures:
         return Drawn(figure, _left_out(self._arms, grid.panels))
 
     def _shocks(self, arms: list[Arm]) -> Drawn:
-        grid = _Grid(self._drawable(self._panels.all, arms))
+        grid = Grid(self._drawable(self._panels.all, arms))
         legend, handles = self._legend(grid.panels), dict[str, Any]()
         figure = Figure((WIDTH, grid.height + legend.height))
         for axes, panel in grid.axes(figure, "Self-play episodes", "Mean shock so far"):
@@ -157,7 +122,7 @@ class Figures:
             for axes, name in zip(row, curves, strict=True):
                 handles |= self._draw_curves(axes, panel, name, by_time=False)
                 axes.locator_params("x", nbins=3)
-            row[0].set_ylabel(_title(panel, 26))
+            row[0].set_ylabel(panel_title(panel, 26))
         for top, bottom, (name, title) in zip(grid[0], grid[-1], curves.items(), strict=True):
             highest = 1.05 * top.get_ylim()[1]
             top.set(title=title, ylim=(0, min(highest, 1) if "acceptance" in name else highest))
@@ -203,7 +168,7 @@ class Figures:
 
     def _sensitivity(self, keys: list[str]) -> Drawn:
         """For each axis, a panel for each combination of the others, so that nothing is pooled."""
-        grids = {key: _Grid(self._panels_along(key)) for key in keys}
+        grids = {key: Grid(self._panels_along(key)) for key in keys}
         legends = {key: Legend(list(self._lines(grid.panels, key))) for key, grid in grids.items()}
         heights = [
             min(grid.height, 0.6 + 2.2 * grid.rows) + legends[key].height + 0.2
@@ -232,7 +197,7 @@ class Figures:
             lines[arm.config.variant if is_the_series else self._panels.series(arm)].append(arm)
         return dict(list(lines.items())[:MOST_SERIES])
 
-    def _draw_along(self, figure: SubFigure, grid: _Grid, key: str) -> tuple[dict, set[Arm]]:
+    def _draw_along(self, figure: SubFigure, grid: Grid, key: str) -> tuple[dict, set[Arm]]:
         measure, handles, drawn = self._plan.measures[self._summary.question.measures[0]], {}, set()
         values = sorted(
             (a.settings[key] for a in self._plan.arms if key in a.settings), key=_sortable
@@ -297,10 +262,6 @@ class Figures:
             Panel(p.place, [arm for arm in p.arms if arm in wanted][:MOST_SERIES]) for p in panels
         )
         return [panel for panel in cut if panel.arms]
-
-
-def _title(panel: Panel, letters: int) -> str:
-    return "\n".join(wrapped(f"{key}={value}", letters) for key, value in panel.place.items())
 
 
 def _left_out(arms: list[Arm], panels: list[Panel]) -> list[Arm]:

@@ -24,11 +24,13 @@ _NARROWEST_TEXT = 60
 def as_latex(rows: list[list[str]], text_columns: int = 1) -> bytes:
     """The first columns wrap, in the width that the numbers leave."""
     header, *body = (row[:text_columns] + [_tight(c) for c in row[text_columns:]] for row in rows)
-    if _room(header, body, text_columns) < _NARROWEST_TEXT * text_columns:
-        body = [
-            row[:text_columns] + [c.partition("±")[0] for c in row[text_columns:]] for row in body
-        ]
-    share = max(_room(header, body, text_columns), _NARROWEST_TEXT) / _TEXT_WIDTH / text_columns
+    longest = max((len(cell) for row in body for cell in row[:text_columns]), default=0)
+    narrowest = min(_NARROWEST_TEXT, _LETTER * (longest + 2))
+    for column in reversed(range(text_columns, len(header))):  # the last intervals go first
+        if _room(header, body, text_columns) < narrowest * text_columns:
+            for row in body:
+                row[column] = row[column].partition("±")[0]
+    share = max(_room(header, body, text_columns), narrowest) / _TEXT_WIDTH / text_columns
     columns = rf"p{{{share:.2f}\linewidth}}" * text_columns + "r" * (len(header) - text_columns)
     stacked = (r"\\".join(map(_escaped, title.split())) for title in rows[0][text_columns:])
     lines = [[*header[:text_columns], *(rf"\shortstack[r]{{{title}}}" for title in stacked)]]
@@ -55,7 +57,7 @@ def _room(header: list[str], body: list[list[str]], text_columns: int) -> float:
 
 
 def _wrapping(text: str) -> str:
-    pieces = re.findall(r"[^.=_,]{0,11}[.=_,]|[^.=_,]{1,12}", text)
+    pieces = re.findall(r"[^.=_, ]{0,11}[.=_, ]|[^.=_, ]{1,12}", text)
     return r"\raggedright " + r"\allowbreak{}".join(map(_escaped, pieces))
 
 

@@ -68,10 +68,10 @@ class Inventory:
     def refresh(self) -> bool:
         """Look at the folder again. Returns whether any file has changed."""
         earlier, self._versions = self._versions, {}
-        self.results, self.checkpoints, self.failures = (
-            self._scan(kind(""))
-            for kind in (self.folder.result, self.folder.checkpoint, self.folder.failure)
-        )
+        # Checkpoints first, or a trial that ends meanwhile could be missed in both.
+        self.checkpoints = self._scan(self.folder.checkpoint(""))
+        self.results = self._scan(self.folder.result(""))
+        self.failures = self._scan(self.folder.failure(""))
         for path, version in earlier.items():
             if self._versions.get(path) != version:
                 self._outcomes.pop(path, None)

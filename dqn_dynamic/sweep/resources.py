@@ -6,6 +6,7 @@ from dqn_dynamic.errors import BadInput
 from dqn_dynamic.system.machine import show_bytes, usable_cpus, usable_memory
 
 _DRIVER_BYTES = 900e6  # with Ray's own processes, the mirror and the report
+_MIRROR_BYTES = 250e6
 _BYTES_PER_EPISODE = 40  # of the curves that the driver holds, and joins at the end
 
 
@@ -22,7 +23,9 @@ def memory_on(plan: Plan, workers: int) -> float:
 def local_workers(plan: Plan, asked: int | None, in_process: bool) -> int:
     """One for each CPU, as far as the memory goes. Refuses what cannot fit."""
     largest, memory, cpus = max(plan.arms, key=trial_memory), usable_memory(), usable_cpus()
-    fitting = int((memory - _DRIVER_BYTES) // trial_memory(largest))
+    fitting = int(
+        (memory - (_MIRROR_BYTES if in_process else _DRIVER_BYTES)) // trial_memory(largest)
+    )
     trials = len(plan.arms) * max(
         len(plan.possible_seeds), plan.tuning.budget if plan.tuning else 0
     )

@@ -31,7 +31,7 @@ def source_hash(*modules: str) -> str:
 def current_fingerprint() -> str:
     """Of all that a worker may run, as it is on disk now."""
     nested = (path for folder in _WORKER_FOLDERS for path in PACKAGE.glob(f"{folder}/**/*.py"))
-    return _hash(path for path in (*PACKAGE.glob("*.py"), *nested) if path.stem != "api")
+    return _hash([*PACKAGE.glob("*.py"), *nested])
 
 
 fingerprint = cache(current_fingerprint)  # as this process first saw it

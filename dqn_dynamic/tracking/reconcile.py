@@ -9,21 +9,20 @@ import numpy as np
 import yaml
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.colours import colours
 from dqn_dynamic.config.plan import Arm, Plan
 from dqn_dynamic.errors import describe
 from dqn_dynamic.report.build import current_page
 from dqn_dynamic.report.words import verdicts
-from dqn_dynamic.settings import nest, show
+from dqn_dynamic.settings import nest
 from dqn_dynamic.store.checkpoints import read_curves
-from dqn_dynamic.store.inventory import Key, Result, key_of
+from dqn_dynamic.store.inventory import Result
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking import artifacts, descriptions, view
+from dqn_dynamic.tracking.candidates import mirror_candidates
+from dqn_dynamic.tracking.claims import Claims, Tags
 from dqn_dynamic.tracking.experiment import (
-    COLOUR,
     CONTENT,
     FILES,
-    LOOKS,
     NAME,
     PARENT,
     Experiment,
@@ -36,8 +35,6 @@ _MOST_SEED_LINKS = 50  # MLflow's own list of a run's children stops after ten
 _NOTICE = """<!doctype html><meta charset="utf-8"><p style="font: 16px system-ui">There is no report
 of the trials as they are now. A sweep writes one when it ends or stops. Otherwise run
 <code>dqn-dynamic report</code>, then <code>dqn-dynamic sync</code>."""
-
-Tags = dict[str, str | None]
 
 
 @dataclass
@@ -60,23 +57,12 @@ class Pass:
     def __init__(
         self, experiment: Experiment, results: Results, mode: Mode, memory: Memory
     ) -> None:
-        self._experiment, self._results, self._mode, self._memory = (
-            experiment,
-            results,
-            mode,
-            memory,
-        )
+        self._experiment, self._results = experiment, results
+        self._mode, self._memory = mode, memory
         self._inventory, self._wanted = results.inventory, Wanted(results, experiment.id)
         self._parents: dict[Arm, Run] = {}
         self._seed_runs: dict[Arm, dict[int, Run]] = defaultdict(dict)
-        # Runs made from files of format 1 go by the ids in those files' names.
-        self._old_ids: dict[str, set[str]] = defaultdict(set)
-        for path in self._inventory.files():
-            self._old_ids[self._inventory.key_today(path)[0]].add(path.stem.rpartition("-")[2])
-        self._unclaimed: dict[Key | str | None, list[Run]] = defaultdict(list)
-        for run in sorted(experiment.runs.values(), key=lambda r: (r.is_deleted, r.start_time)):
-            key = key_of(run.tags["trial"]) if "trial" in run.tags else run.tags.get("arm")
-            self._unclaimed[key].append(run)
+        self._runs = Claims(experiment, results.inventory)
 
     def steps(self) -> Iterator[int]:
         """The most telling changes first. Yields how many trials are left, so it can be cut off."""
@@ -90,10 +76,10 @@ class Pass:
         for done, wanted in enumerate(trials):
             self._trial(wanted)
             yield len(trials) - done
-        yield from self._candidates()
+        yield from mirror_candidates(self._runs, self._results, self._mode.running is not None)
         arms = {each.trial.arm for each in trials if each.level == "earlier"}
-        earlier = {key: arm for arm in arms for key in (arm.id, *self._old_ids[arm.id])}
-        for run in [run for runs in self._unclaimed.values() for run in runs if not run.is_deleted]:
+        earlier = {key: arm for arm in arms for key in self._runs.ids_of(arm.id)}
+        for run in self._runs.unclaimed():
             self._leave_behind(run, earlier)
             yield 0
         for arm, parent in self._parents.items() if self._mode.with_means else ():
@@ -101,40 +87,17 @@ class Pass:
             links = [f"[seed {seed}]({self._experiment.link(run)})" for seed, run in seeds]
             self._experiment.describe(parent, [*report, *links])
 
-    def _claim(self, arm: str | None, seed: int | None = None) -> Run | None:
-        ids = [arm, *sorted(self._old_ids.get(arm or "", ()))]
-        keys = [each if seed is None else (str(each), seed) for each in ids]
-        run, *twins = next((self._unclaimed.pop(k) for k in keys if k in self._unclaimed), [None])
-        if run:
-            self._experiment.restore(run)
-        for twin in twins:  # a request that timed out may have made one after all
-            assert twin
-            self._experiment.retire(twin, run)
-        return run
-
-    def _renewed(self, run: Run | None, is_stale: bool, tags: Tags, looks: Looks) -> Run:
-        """With those tags. Its name and colour are set when ours change, so the user's stay."""
-        stamp = archive.digest([looks.name, looks.colour])
-        named: Tags = {NAME: looks.name, COLOUR: looks.colour, LOOKS: stamp}
-        if run and not is_stale:
-            self._experiment.set_tags(run, tags | ({} if run.tags.get(LOOKS) == stamp else named))
-            return run
-        successor = self._experiment.create(tags | named)
-        if run:
-            if "report" in run.tags:  # version 0.1.0 kept the report here
-                self._files(run, "notice", lambda: {"report.html": _NOTICE})
-            self._experiment.retire(run, successor)
-        return successor
-
     def _mean(self, wanted: WantedMean) -> Run:
-        run, content = self._claim(wanted.arm.id), wanted.content
+        run, content = self._runs.claim(wanted.arm.id), wanted.content
         logged = run and run.tags.get(CONTENT, run.tags.get("seeds"))
         is_due = self._mode.with_means and logged != content
         if run and not self._mode.with_means:
             return run
+        if run and is_due and "report" in run.tags:  # version 0.1.0 kept the report here
+            self._files(run, "notice", lambda: {"report.html": _NOTICE})
         tags: Tags = {"arm": wanted.arm.id, "level": "mean", "shown": "yes"}
         tags["verdict"] = wanted.verdict or None
-        run = self._renewed(run, is_due and bool(logged), tags, wanted.looks)
+        run = self._runs.renewed(run, is_due and bool(logged), tags, wanted.looks)
         if is_due and content:
             found = [self._points(t.arm, result) for t, result in wanted.members.items()]
             points, episodes = mean_points(filter(None, found)), wanted.arm.config.episodes
@@ -158,7 +121,7 @@ class Pass:
 
     def _trial(self, wanted: WantedTrial) -> None:
         trial, result, experiment = wanted.trial, wanted.result, self._experiment
-        run, running = self._claim(*trial.key), self._mode.running
+        run, running = self._runs.claim(*trial.key), self._mode.running
         if trial.key in self._inventory.results and not (result or wanted.failure):
             return  # its file is damaged, and its run stays as it is
         is_stale = bool(run and _holds_another(run, wanted))
@@ -190,7 +153,7 @@ class Pass:
         if result and status == "FINISHED":
             tags |= {key: str(value) for key, value in result.provenance.items()}
             tags["weights_sha256"] = result.summary["weights_sha256"]
-        run = self._renewed(run, is_stale, tags, wanted.looks)
+        run = self._runs.renewed(run, is_stale, tags, wanted.looks)
         if records or run.variant is None:
             self._log(run, wanted, records or {})
         end_time = run.start_time + int(1000 * result.summary["train_seconds"]) if result else None
@@ -217,39 +180,6 @@ class Pass:
             run.seconds = wanted.result.summary["train_seconds"]
             self._memory.points[wanted.result.path, run.seconds] = points
 
-    def _candidates(self) -> Iterator[int]:
-        """A run for each setting that was tried, under one parent. Their trials stay on disk."""
-        if not (ledger := self._results.ledger):
-            return
-        sweep, experiment = self._results.folder.name, self._experiment
-        tags: Tags = {"arm": "tuning", "level": "tuning"}
-        parent = self._renewed(
-            self._claim("tuning"), False, tags, Looks(f"tuning · {sweep}", "#000000")
-        )
-        unfinished = "KILLED" if self._mode.running is None else "RUNNING"
-        experiment.set_status(parent, unfinished if self._results.plan.tuning else "FINISHED")
-        palette = colours(arm.label for arm in ledger.arms)
-        for arm, each in [(a, c) for a in ledger.arms for c in a.candidates]:
-            params = {"arm": arm.label} | {key: show(value) for key, value in each.values.items()}
-            key = f"candidate-{archive.digest([params, each.number])}"
-            run, content = self._claim(key), archive.digest([each.early_score, each.scores])
-            tags = {"arm": key, "level": "candidate", PARENT: parent.id}
-            tags["verdict"] = "winner" if arm.winner == each.number else None
-            looks = Looks(
-                f"{arm.label[:100]}, candidate {each.number} · {sweep[:100]}", palette[arm.label]
-            )
-            run = self._renewed(
-                run, bool(run and run.tags.get(CONTENT, content) != content), tags, looks
-            )
-            if CONTENT not in run.tags:
-                values = {"early_score": each.early_score, "score": each.score}
-                values["seeds"] = len(each.scores) or None
-                points = {k: (np.zeros(1, int), np.array([v], float)) for k, v in values.items()}
-                experiment.log(run, params, points, lambda _: 0, {CONTENT: content})
-            has_failed = each.early_score is None or None in each.scores
-            experiment.set_status(run, "FAILED" if has_failed else "FINISHED")
-            yield 0
-
     def _files(self, run: Run, content: str, files: Callable[[], artifacts.Files]) -> None:
         is_known = run.tags.get(FILES) == content
         if self._memory.artifact_trouble or (is_known and not self._mode.checks_artifacts):
@@ -269,7 +199,7 @@ class Pass:
     def _report(self) -> list[str]:
         """In a run that is never replaced, so that its link always holds. Returns our links."""
         looks = Looks(f"report · {self._results.folder.name}", "#000000")
-        run = self._renewed(self._claim(None), False, {"level": "report"}, looks)
+        run = self._runs.renewed(self._runs.claim(), False, {"level": "report"}, looks)
         self._experiment.set_status(run, "FINISHED")
         if self._mode.with_means:
             page = current_page(self._results) or _NOTICE
@@ -301,7 +231,7 @@ class Pass:
             name = f"(removed) {run.tags.get(NAME, '').removeprefix('(earlier) ')}"[:240]
             looks = self._wanted.looks(arm) if arm else Looks(name, "#CCCCCC")
             tags: Tags = {"level": level, "shown": None, "verdict": None, PARENT: None}
-            self._renewed(run, False, tags, looks)
+            self._runs.renewed(run, False, tags, looks)
         self._experiment.set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
 
 

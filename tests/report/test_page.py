@@ -45,7 +45,8 @@ def test_a_real_gap_is_found_and_named_the_right_way_round(tmp_path):
     overrides = ("learner=raw", "episodes=1500", "seed=range(8)", "q.learning_rate=0.01,1e-9")
     assert re.fullmatch(
         r"q.learning_rate=0.01 leads in mean win rate \(0.\d+\), clear of every other arm. "
-        r"Against q.learning_rate=0.01, q.learning_rate=1e-09 is worse. Every declared comparison is decided.",
+        r"Against q.learning_rate=0.01, q.learning_rate=1e-09 is worse. "
+        r"Every declared comparison is decided.",
         answer(stored_sweep(tmp_path, *overrides)),
     )
 

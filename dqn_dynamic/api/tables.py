@@ -1,0 +1,137 @@
+"""Stored results as data frames."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dqn_dynamic import archive
+from dqn_dynamic.component import Config
+from dqn_dynamic.config.files import Entry
+from dqn_dynamic.errors import BadInput
+from dqn_dynamic.learners.soinn.settings import CAUSES, RECORD_COLUMNS
+from dqn_dynamic.registry import SETTINGS, parse_config
+from dqn_dynamic.report.side_by_side import row_of, side_by_side
+from dqn_dynamic.store import table
+from dqn_dynamic.store.checkpoints import DELETIONS, read_curves, read_records
+from dqn_dynamic.store.curves import sampled
+from dqn_dynamic.store.folder import sweep_folders
+from dqn_dynamic.store.inventory import Result
+from dqn_dynamic.store.leftovers import leftovers
+from dqn_dynamic.store.results import Results
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+PathLike = str | Path
+
+
+def load_results(
+    sweep: PathLike | None = None, *, out: PathLike = "runs", all: bool = False
+) -> "DataFrame":
+    """A row for each finished trial of a sweep, by default the latest. `model` is its file.
+
+    With `all`, also those outside its current plan, for which `in_plan` is false.
+    """
+    return results_frame(_results(sweep, out), all)
+
+
+def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
+    """A row for each episode of a trial's file, or of each trial of a sweep."""
+    return _by_trial(source, out, _curves)
+
+
+def load_deletions(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
+    """A row for each deletion in a trial's file or a sweep that ran with `deletion.record=true`."""
+    if (frame := _by_trial(source, out, _deletions)).columns.empty:
+        raise BadInput("No deletion was recorded. Run it with deletion.record=true.")
+    return frame
+
+
+def compare(
+    first: PathLike,
+    second: PathLike,
+    *,
+    out: PathLike = "runs",
+    measure: str | Sequence[str] | None = None,
+    margin: float | None = None,
+) -> "DataFrame":
+    """A row for each arm of `second` against its counterpart in `first`, paired by seed."""
+    from pandas import DataFrame
+
+    both, given = (
+        (_results(first, out), _results(second, out)),
+        {"measure": measure, "margin": margin},
+    )
+    changes = {key: Entry(value, key) for key, value in given.items() if value is not None}
+    found = side_by_side(*both, both[0].plan.compare.changed(changes, both[0].plan.measures))
+    return DataFrame([row_of(*both, each) for each in found])
+
+
+def results_frame(results: Results, with_leftovers: bool) -> "DataFrame":
+    from pandas import DataFrame
+
+    rows = [
+        table.trial_row(t.arm, t.seed, r) | {"in_plan": True} for t, r in results.finished().items()
+    ]
+    for each in leftovers(results) if with_leftovers else ():
+        if isinstance(each.outcome, Result):
+            rows.append(table.trial_row(each.arm, each.seed, each.outcome) | {"in_plan": False})
+    columns = [
+        *table.columns(results.plan),
+        *SETTINGS,
+        *(key for row in rows for key in row if key != "in_plan"),
+        *["in_plan"] * with_leftovers,
+    ]
+    frame = DataFrame(rows, columns=list(dict.fromkeys(columns)))
+    frame["model"] = [str(results.folder.path / path) for path in frame["model"]]
+    return frame.astype(
+        {name: float for name, each in results.plan.measures.items() if each.absent is None}
+    )
+
+
+def _results(sweep: PathLike | None, out: PathLike) -> Results:
+    return Results.read(sweep_folders(Path(out).expanduser(), sweep)[-1])
+
+
+def _by_trial(
+    source: PathLike | None, out: PathLike, read: "Callable[[Path, Config], DataFrame]"
+) -> "DataFrame":
+    """One trial's rows, or those of a sweep's trials under their arms and seeds."""
+    from pandas import DataFrame, concat
+
+    path = Path(source or "").expanduser()
+    if path.is_file() and path.suffix not in (".yaml", ".yml"):
+        return read(path, parse_config(archive.read_meta(path)["config"]))
+    results, frames = _results(source, out), []
+    for trial, result in results.finished().items():
+        names: dict[str, Any] = {"arm": results.plan.label(trial.arm), "seed": trial.seed}
+        for key in ("variant", *results.plan.varying):
+            value = trial.arm.settings.get(key)
+            names[key] = str(value) if isinstance(value, list) else value
+        if not (rows := read(result.path, trial.arm.config)).columns.empty:
+            rows = rows.reset_index(drop=not rows.index.name)
+            frames.append(rows.assign(**names)[[*names, *rows]])
+    return concat(frames, ignore_index=True) if frames else DataFrame()
+
+
+def _deletions(path: Path, config: Config) -> "DataFrame":
+    from pandas import DataFrame
+
+    if (rows := read_records(path).get(DELETIONS)) is None:
+        return DataFrame()
+    frame = DataFrame(rows, columns=RECORD_COLUMNS).astype(dict.fromkeys(RECORD_COLUMNS[:-1], int))
+    heirs = frame["heir"].astype("Int64").where(frame["heir"] >= 0)
+    return frame.assign(cause=np.array(CAUSES)[frame["cause"]], heir=heirs)
+
+
+def _curves(path: Path, config: Config) -> "DataFrame":
+    from pandas import DataFrame, Index
+
+    records = read_curves(path)
+    steps = np.arange(1, len(records["won"]) + 1)
+    curves = sampled(records, steps, config)
+    nodes = {f"nodes_{k}": curve for k, curve in enumerate(records.pop("nodes").T)}
+    return DataFrame(curves | records | nodes, index=Index(steps, name="episode"))
