@@ -74,13 +74,15 @@ def results_frame(results: Results, with_leftovers: bool) -> "DataFrame":
     from pandas import DataFrame
 
     rows = [
-        table.trial_row(t.arm, t.seed, r) | {"in_plan": True} for t, r in results.finished().items()
+        table.trial_row(t.arm, t.seed, r) | {"arm": results.plan.label(t.arm), "in_plan": True}
+        for t, r in results.finished().items()
     ]
     for each in leftovers(results) if with_leftovers else ():
         if isinstance(each.outcome, Result):
             rows.append(table.trial_row(each.arm, each.seed, each.outcome) | {"in_plan": False})
     columns = [
         *table.columns(results.plan),
+        "arm",
         *SETTINGS,
         *(key for row in rows for key in row if key != "in_plan"),
         *["in_plan"] * with_leftovers,

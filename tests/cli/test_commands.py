@@ -173,7 +173,9 @@ def test_other_questions_and_two_sweeps_side_by_side(tmp_path):
         (True, 0.01): 1,
     }
     curves = dqn_dynamic.load_curves("idle", out=tmp_path)
-    assert set(curves.groupby(["arm", "seed"]).size()) == {600}
+    joined = curves.merge(dqn_dynamic.load_results("idle", out=tmp_path), on=["arm", "seed"])
+    assert len(joined) == len(curves)
+    assert set(joined.groupby(["arm", "seed"]).size()) == {600}
 
 
 def test_loading_a_model_leaves_the_caller_as_it_was(undisturbed, tmp_path):
