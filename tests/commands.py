@@ -18,8 +18,8 @@ from dqn_dynamic.config.request import Request, plan_sweep, plan_trial
 from dqn_dynamic.tracking import embedded
 
 ROOT = Path(__file__).parent.parent
-# Trials of several slices, so that a fault finds them half done. Tiny SOINNs keep that cheap.
-STUDY = ("smoke", "variant=baseline,p1+p2", "episodes=20000", "soinn.max_nodes=32")
+# A fault must find these half done, and a trial of under three seconds is never paused.
+STUDY = ("smoke", "variant=baseline,p1+p2", "episodes=20000", "soinn.max_nodes=200")
 EXAMPLE = ROOT / "examples/bias_heir/sweep.yaml"
 PATIENCE = 200
 QUICK = ("episodes=30", "evaluation.final_games=10")

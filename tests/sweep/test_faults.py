@@ -38,35 +38,38 @@ def assert_same(out, undisturbed):
     assert not checkpoints(out)
 
 
-def open_runs(out):
-    return (
-        [run for run in runs(out) if run.info.status == "RUNNING"]
-        if (out / "mlflow.db").exists()
-        else []
-    )
+def progress(out):
+    """Finished trials, then the episodes of those that are saved half way."""
+    episodes = [archive.read_meta(path)["episode"] for path in checkpoints(out)]
+    return len(list(out.glob("smoke/trials/*.npz"))), episodes
 
 
 def test_each_stop_signal_saves_and_the_same_command_goes_on(tmp_path, undisturbed):
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        before, known = progress(tmp_path), {*checkpoints(tmp_path)}
         launch = start(tmp_path, "--workers", 1)
-        (running, *_) = wait_for(lambda: open_runs(tmp_path))
-        wait_for(lambda: any("win_rate" in run.data.metrics for run in open_runs(tmp_path)))
+        wait_for(lambda known=known: {*checkpoints(tmp_path)} - known)
         family = launch.family()
         launch.process.send_signal(number)
         assert launch.exit_code() == 128 + number
         assert "Run the same command again" in launch.output
-        statuses = {run.info.run_id: run.info.status for run in runs(tmp_path)}
-        assert statuses[running.info.run_id] in ("KILLED", "FINISHED")
-        assert "RUNNING" not in statuses.values()
+        assert progress(tmp_path) > before
         assert (
             f"{len(table(tmp_path))} of 4 trials finished"
             in (tmp_path / "smoke/report.html").read_text()
         )
         wait_for(lambda family=family: not any(map(is_alive, family)), 10)
-    saved = [archive.read_meta(path)["episode"] for path in checkpoints(tmp_path)]
-    assert min(saved) > 0
     assert "will go on from a checkpoint" in start(tmp_path).succeed()
     assert_same(tmp_path, undisturbed)
+
+
+def test_a_stopped_trial_is_not_left_running_in_mlflow(tmp_path):
+    launch = start(tmp_path, "variant=p1", "seed=0", "episodes=1e6")
+    wait_for(lambda: checkpoints(tmp_path) and (tmp_path / "mlflow.db").exists())
+    wait_for(lambda: [run.info.status for run in runs(tmp_path)] == ["RUNNING"])
+    launch.process.send_signal(signal.SIGINT)
+    assert launch.exit_code() == 130
+    assert [run.info.status for run in runs(tmp_path)] == ["KILLED"]
 
 
 def test_after_sigkill_nothing_lives_on_and_a_damaged_checkpoint_is_recomputed(
@@ -243,7 +246,7 @@ def test_a_stop_during_the_final_games_keeps_the_training(tmp_path):
 
 def test_moving_the_results_stops_the_sweep_and_splits_nothing(tmp_path):
     launch = start(tmp_path / "here")
-    wait_for(lambda: open_runs(tmp_path / "here"))
+    wait_for(lambda: checkpoints(tmp_path / "here"))
     (tmp_path / "here").rename(tmp_path / "there")
     assert (launch.exit_code(), "was moved" in launch.output) == (1, True)
     assert not (tmp_path / "here").exists()

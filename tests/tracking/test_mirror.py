@@ -46,7 +46,7 @@ def test_what_a_run_holds(undisturbed):
     results = load_results(out=undisturbed).set_index(["variant", "seed"])
     for run in runs(undisturbed):
         row = results.loc[run.data.params["variant"], int(run.data.params["seed"])]
-        assert run.data.params["soinn.max_nodes"] == "32"
+        assert run.data.params["soinn.max_nodes"] == "200"
         assert {"version", "commit", "cpu"} <= run.data.tags.keys()
         assert {
             "win_rate",
