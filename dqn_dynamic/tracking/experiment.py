@@ -64,6 +64,7 @@ class Experiment:
         self._index = folder.path / f".mlflow-{store.key}.json"
         found = find_experiment(client, folder) or self._create(folder, store)
         self.id, self._tags = str(found.experiment_id), dict(found.tags)
+        self._location = str(found.artifact_location)
         if found.lifecycle_stage == "deleted":
             client.restore_experiment(self.id)
             is_thorough = True
@@ -81,9 +82,10 @@ class Experiment:
     def save_index(self) -> None:
         """It stands for the store until the next change, so that a launch need not list runs."""
         if not self._tags.get(_INDEX_TAG) or not self._index.exists():
-            index = {"token": uuid.uuid4().hex, "runs": [asdict(run) for run in self.runs.values()]}
+            token, runs = uuid.uuid4().hex, [asdict(run) for run in self.runs.values()]
+            index = {"token": token, "location": self._location, "runs": runs}
             archive.write(self._index, archive.versioned_json(index))
-            self.set_tag(_INDEX_TAG, str(index["token"]))
+            self.set_tag(_INDEX_TAG, token)
 
     def set_tag(self, key: str, value: str) -> None:
         if self._tags.get(key, "") != value:
@@ -195,7 +197,8 @@ class Experiment:
     def _indexed(self) -> dict[str, Run]:
         with suppress(FileNotFoundError, Damaged, KeyError, TypeError):
             index = archive.read_json(self._index)
-            if index["token"] == self._tags.get(_INDEX_TAG):
+            # In a copied folder, it would lead to the original's artifacts.
+            if (index["token"], index["location"]) == (self._tags.get(_INDEX_TAG), self._location):
                 return {run["id"]: Run(**run) for run in index["runs"]}
         self._begin_change()
         return {}

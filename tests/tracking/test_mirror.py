@@ -90,6 +90,20 @@ def test_a_stop_leaves_the_means_of_trials_csv_and_the_replaced_run_says_so(tmp_
 
 
 @slow
+def test_a_sweep_in_a_copied_folder_leaves_the_original_alone(tmp_path):
+    def files(folder):
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    original, words = tmp_path / "original", ("sweep", "smoke", "variant=p1", *QUICK)
+    Launch(*words, "--out", original).succeed()
+    copy, before = shutil.copytree(original, tmp_path / "copy"), files(original)
+    Launch(*words, "seed=range(3)", "--out", copy).succeed()
+    assert files(original) == before
+    (mirrored_page,) = copy.glob("mlflow-artifacts/**/report.html")
+    assert mirrored_page.read_bytes() == (copy / "smoke/report.html").read_bytes()
+
+
+@slow
 def test_sync_after_a_move_a_deletion_and_into_another_store(tmp_path, out, undisturbed):
     expected = mirrored(undisturbed)
     client(out).delete_run(runs(out)[0].info.run_id)

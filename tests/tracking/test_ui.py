@@ -53,6 +53,7 @@ def test_the_link_shows_the_means_and_leads_to_seeds_report_and_other_sweeps(tmp
 
         page.get_by_role("link", name="p1+p2 · smoke", exact=True).first.click()
         page.get_by_role("link", name="seed 29", exact=True).wait_for()
+        page.go_back()
         page.get_by_role("link", name="Experiments").first.click()
         page.get_by_role("link", name="other", exact=True).click()
         page.get_by_text("mean_win_rate").first.wait_for()
