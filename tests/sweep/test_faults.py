@@ -64,7 +64,7 @@ def test_each_stop_signal_saves_and_the_same_command_goes_on(tmp_path, undisturb
 
 
 def test_a_stopped_trial_is_not_left_running_in_mlflow(tmp_path):
-    launch = start(tmp_path, "variant=p1", "seed=0", "episodes=1e6")
+    launch = Launch("sweep", "smoke", "variant=p1", "seed=0", "episodes=1e6", "--out", tmp_path)
     wait_for(lambda: checkpoints(tmp_path) and (tmp_path / "mlflow.db").exists())
     wait_for(lambda: [run.info.status for run in runs(tmp_path)] == ["RUNNING"])
     launch.process.send_signal(signal.SIGINT)

@@ -59,7 +59,8 @@ def test_the_link_shows_the_means_and_leads_to_seeds_report_and_other_sweeps(tmp
         page.get_by_text("mean_win_rate").first.wait_for()
         with page.expect_popup() as tab:
             page.get_by_role("link", name="Open the curves").click()
-        assert len(curves(tab.value, 2)) == 2
+        means = load_results("other", out=tmp_path).groupby("variant")["mean_win_rate"].mean()
+        assert {round(line[-1], 6) for line in curves(tab.value, 2)} == set(means.round(6))
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
