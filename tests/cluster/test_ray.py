@@ -110,10 +110,12 @@ def test_a_users_code_reaches_workers_that_share_no_disk(hosts, tmp_path):
 
 def test_an_autoscaler_is_told_of_all_the_work_and_gpu_slices_get_fresh_processes(hosts):
     head, *_ = hosts
-    head.ray_node("--head", "--cpus", 4, env={"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'})
+    # Only a head that is set up for the second autoscaler reports what is asked of it.
+    environment = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "RAY_enable_autoscaler_v2": "1"}
+    head.ray_node("--head", "--cpus", 4, env=environment)
     wait_for(lambda: head.processes("raylet/raylet"))
     probe = [sys.executable, "-m", "tests.cluster.pool_probe"]
-    assert "all hold" in head.launch(program=probe, cwd=ROOT).succeed()
+    assert "all hold" in head.launch(program=probe, env={"PYTHONPATH": ROOT}).succeed()
 
 
 def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_path):
