@@ -9,8 +9,8 @@ from dqn_dynamic import load_results
 
 # Just long enough for MLflow to get as many points as from any longer trial.
 SHORT = ("episodes=100", "soinn.max_nodes=16", "evaluation.final_games=2")
-# Files as large as a 30-second trial's, but no training, so that the driver sets the pace.
-INSTANT = ("episodes=1", "soinn.max_nodes=1280", "evaluation.final_games=2", "seed=range(100)")
+# Files as large as a default trial's after almost no training, so that storing sets the pace.
+INSTANT = ("episodes=30", "soinn.max_nodes=1280", "evaluation.final_games=2", "seed=range(100)")
 LONG = ("episodes=1000000", "soinn.max_nodes=16", "variant=p1", "seed=0")
 
 
