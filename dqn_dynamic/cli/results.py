@@ -4,6 +4,7 @@ import shlex
 import shutil
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -143,27 +144,29 @@ def _question(results: Results, args: Namespace) -> Question:
 
 
 def _clean(folder: SweepFolder, removes: bool) -> int:
-    results, by_arm, total = Results.read(folder), defaultdict(list), 0
-    for each in leftovers.leftovers(results):
-        by_arm[each.arm].append(each)
-    for arm, found in by_arm.items():
-        files = [
-            file for each in found for path in each.files for file in checkpoints.files_of(path)
-        ]
+    total = 0
+    for title, paths in _unused(folder):
+        files = [file for path in paths for file in checkpoints.files_of(path)]
         total += (size := _size(files))
-        trials, seeds = counted(len(found), "trial"), seed_ranges([each.seed for each in found])
-        label = f"{folder.name}: {leftovers.label(results, arm)}"
-        print(f"{label}: {trials} (seeds {seeds}), {show_bytes(size)}")
-        for file in files if removes else ():
-            file.unlink()
-    if ledger := results.ledger if not results.plan.tuning else None:
-        unused = [p for p in Inventory(folder.tuning).files() if p.name not in ledger.files]
-        if files := [file for path in unused for file in checkpoints.files_of(path)]:
-            total += (size := _size(files))
-            print(f"{folder.name}: {counted(len(unused), 'old tuning trial')}, {show_bytes(size)}")
+        print(f"{folder.name}: {title}, {show_bytes(size)}")
         for file in files if removes else ():
             file.unlink()
     return total
+
+
+def _unused(folder: SweepFolder) -> Iterator[tuple[str, list[Path]]]:
+    """Groups of trials that nothing counts, each under a title."""
+    results, by_arm = Results.read(folder), defaultdict(list)
+    for each in leftovers.leftovers(results):
+        by_arm[each.arm].append(each)
+    for arm, found in by_arm.items():
+        trials, seeds = counted(len(found), "trial"), seed_ranges([each.seed for each in found])
+        paths = [path for each in found for path in each.files]
+        yield f"{leftovers.label(results, arm)}: {trials} (seeds {seeds})", paths
+    if results.ledger and not results.plan.tuning:
+        used = set(results.ledger.files)
+        if paths := [path for path in Inventory(folder.tuning).files() if path.name not in used]:
+            yield counted(len(paths), "old tuning trial"), paths
 
 
 def _size(files: list[Path]) -> int:

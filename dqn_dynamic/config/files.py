@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,16 +46,20 @@ class Document:
     anchors: set[str]  # the top-level keys whose value is repeated by an alias
 
 
-def read_text(path: Path) -> str:
+def _decode_yaml(content: bytes) -> str:
+    return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
+
+
+def read_text(path: Path, decode: Callable[[bytes], str] = _decode_yaml) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise BadInput(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1024} KiB.")
-        return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
+        return decode(content)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
+    except (UnicodeError, SyntaxError):  # Python's source decoder raises either
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 

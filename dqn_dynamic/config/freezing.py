@@ -3,13 +3,13 @@
 import ast
 import inspect
 import textwrap
-import tokenize
 from collections.abc import Sequence
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dqn_dynamic.config.files import MAX_FILE_BYTES
+from dqn_dynamic.config.files import read_text
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.usercode.loading import Source
 from dqn_dynamic.usercode.marks import Function, mark_of
@@ -41,15 +41,8 @@ def imported_by(tree: ast.AST) -> set[str]:
 
 
 def _from_file(path: Path) -> Source:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise BadInput(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1024} KiB.")
-        with tokenize.open(path) as file:
-            return Source(str(path.resolve()), file.read())
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    except (SyntaxError, UnicodeError):
-        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(path, decode_source)
+    return Source(str(path.resolve()), text)
 
 
 def _from_function(function: Function) -> Source:

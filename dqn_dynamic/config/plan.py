@@ -13,7 +13,7 @@ from dqn_dynamic.registry import MEASURES, default_of, parse_config
 from dqn_dynamic.settings import show
 from dqn_dynamic.usercode.loading import Source
 
-_NAMED_AXES = ("variant", "learner")
+NAMED_AXES = ("variant", "learner")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Plan:
     def label(self, arm: Arm, keys: list[str] | None = None) -> str:
         """Such as `p1, soinn.max_age=12`."""
         parts = [
-            show(arm.settings[key]) if key in _NAMED_AXES else f"{key}={show(arm.settings[key])}"
+            show(arm.settings[key]) if key in NAMED_AXES else f"{key}={show(arm.settings[key])}"
             for key in (self.varying if keys is None else keys)
             if key in arm.settings
         ]

@@ -11,7 +11,7 @@ import numpy as np
 from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
 from dqn_dynamic.config.panels import Panel
-from dqn_dynamic.config.plan import Arm
+from dqn_dynamic.config.plan import NAMED_AXES, Arm
 from dqn_dynamic.report import tuning
 from dqn_dynamic.report.canvas import (
     DASHES,
@@ -65,7 +65,7 @@ class Figures:
             yield "win_rate_by_time", self._win_rates(by_time=True)
         if any(each.estimate.seeds for each in self._summary.comparisons):
             yield "differences", self._differences()
-        if keys := [key for key in self._plan.varying if key not in ("variant", "learner")]:
+        if keys := [key for key in self._plan.varying if key not in NAMED_AXES]:
             yield "sensitivity", self._sensitivity(keys[:_MOST_AXES])
         if recorded := [arm for arm in self._growing if arm.settings["deletion.record"]]:
             yield "shock", self._shocks(recorded)

@@ -1,11 +1,11 @@
 """The arms of one sweep against their counterparts in another."""
 
-from dqn_dynamic.config.plan import Arm, differences
+from dqn_dynamic.config.plan import NAMED_AXES, Arm, differences
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.report.ranking import mean_of
 from dqn_dynamic.settings import show
-from dqn_dynamic.store.results import Comparison, Results, estimate
+from dqn_dynamic.store.results import Comparison, Results, compare_pairs
 from dqn_dynamic.store.table import Row, comparison_row
 
 _MOST_PAIRS = 10_000
@@ -17,15 +17,7 @@ def side_by_side(first: Results, second: Results, question: Question) -> list[Co
         raise BadInput(f"{_both(first, second)} share no seed, and comparisons pair by seed.")
     if lacking := set(question.measures) - second.plan.measures.keys():
         raise BadInput(f"{second.folder.name} has no measure {min(lacking)}.")
-    pairs = _counterparts(first, second)
-    family = len(pairs) * len(question.measures)
-    return [
-        Comparison(
-            *pair, second.plan.measures[name], estimate(second, first, pair, name, question, family)
-        )
-        for pair in pairs
-        for name in question.measures
-    ]
+    return compare_pairs(second, first, _counterparts(first, second), question)
 
 
 def row_of(first: Results, second: Results, each: Comparison) -> Row:
@@ -57,7 +49,7 @@ def _counterparts(first: Results, second: Results) -> list[tuple[Arm, Arm]]:
         key
         for key in dict.fromkeys([*varying[0], *varying[1]])
         if values(first, key) & values(second, key)
-        and (key in ("variant", "learner") or all(key in each for each in varying))
+        and (key in NAMED_AXES or all(key in each for each in varying))
     ]
     pairs = [
         (arm, reference)

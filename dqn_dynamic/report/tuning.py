@@ -18,9 +18,8 @@ def winners(ledger: Ledger) -> list[list[str]]:
     """Their scores are left out: being the winners', they are too high."""
     rows = [["arm", "tried", "diverged", *ledger.tuning.space]]
     for arm in ledger.arms:
-        values = {} if arm.winner is None else arm.candidates[arm.winner].values
-        failed = sum(each.early_score is None or None in each.scores for each in arm.candidates)
-        cells = [show(values.get(key, "-")) for key in ledger.tuning.space]
+        failed = sum(each.has_failed for each in arm.candidates)
+        cells = [show(arm.winning_values.get(key, "-")) for key in ledger.tuning.space]
         rows.append([arm.label, str(len(arm.candidates)), str(failed), *cells])
     return rows
 

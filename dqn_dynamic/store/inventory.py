@@ -80,9 +80,6 @@ class Inventory:
     def files(self) -> list[Path]:
         return list(self._versions)
 
-    def version(self, path: Path) -> tuple[int, int] | None:
-        return self._versions.get(path)
-
     def key_today(self, path: Path) -> Key:
         key = key_of(path.stem)
         assert key

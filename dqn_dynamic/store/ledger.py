@@ -19,6 +19,10 @@ class Candidate:
     scores: list[float | None] = field(default_factory=list)
 
     @property
+    def has_failed(self) -> bool:
+        return self.early_score is None or None in self.scores
+
+    @property
     def score(self) -> float | None:
         values = [each for each in self.scores if each is not None]
         return sum(values) / len(values) if values and len(values) == len(self.scores) else None
@@ -30,6 +34,10 @@ class ArmLedger:
     candidates: list[Candidate]
     winner: int | None = None  # its number, once the search has ended
     importance: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def winning_values(self) -> dict[str, Any]:
+        return {} if self.winner is None else self.candidates[self.winner].values
 
 
 @dataclass
@@ -58,9 +66,8 @@ class Ledger:
             return None
 
     def edges(self, arm: ArmLedger) -> list[str]:
-        values = {} if arm.winner is None else arm.candidates[arm.winner].values
         return [
             f"{arm.label}: {key}={value} is at the {edge} end of {self.tuning.space[key]}"
-            for key, value in values.items()
+            for key, value in arm.winning_values.items()
             if (edge := self.tuning.space[key].edge_near(value))
         ]

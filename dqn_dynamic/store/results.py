@@ -87,15 +87,7 @@ class Results:
         """Any question, of the trials that count."""
         if question == self.plan.compare:
             return self.comparisons()
-        pairs = self.panels.pairs(question.reference)
-        family = len(pairs) * len(question.measures)
-        return [
-            Comparison(
-                *pair, self.plan.measures[name], estimate(self, self, pair, name, question, family)
-            )
-            for pair in pairs
-            for name in question.measures
-        ]
+        return compare_pairs(self, self, self.panels.pairs(question.reference), question)
 
     def seeds(self, arm: Arm) -> list[int]:
         """Those that count: the listed ones, and under `--settle` as many as its verdicts took."""
@@ -147,6 +139,18 @@ class Results:
 
 def rule(question: Question, measure: Measure, family: int) -> Rule:
     return Rule(family, question.margin(measure), measure.more_is_better)
+
+
+def compare_pairs(
+    ours: Results, theirs: Results, pairs: list[tuple[Arm, Arm]], question: Question
+) -> list[Comparison]:
+    """On each measure of the question, all sharing one error rate."""
+    family, measures = len(pairs) * len(question.measures), ours.plan.measures
+    return [
+        Comparison(*pair, measures[name], estimate(ours, theirs, pair, name, question, family))
+        for pair in pairs
+        for name in question.measures
+    ]
 
 
 def estimate(

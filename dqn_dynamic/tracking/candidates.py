@@ -40,6 +40,5 @@ def mirror_candidates(runs: Claims, results: Results, is_live: bool) -> Iterator
             values["seeds"] = len(each.scores) or None
             points = {k: (np.zeros(1, int), np.array([v], float)) for k, v in values.items()}
             experiment.log(run, params, points, lambda _: 0, {CONTENT: content})
-        has_failed = each.early_score is None or None in each.scores
-        experiment.set_status(run, "FAILED" if has_failed else "FINISHED")
+        experiment.set_status(run, "FAILED" if each.has_failed else "FINISHED")
         yield 0

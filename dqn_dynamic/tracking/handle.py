@@ -46,11 +46,11 @@ class MirrorHandle:
         """The training has ended. The means can be made while the report is."""
         self._mirror.send("wind down")
 
-    def finish(self, stop: Stop, until: str | None = None) -> None:
-        """Wait while the mirror makes progress, for all sweeps or one. Says what is missing."""
+    def finish(self, stop: Stop) -> None:
+        """Wait while the mirror makes progress. Says what is missing."""
         self._mirror.send("finish")
         alive_at, cpu_seconds = time.monotonic(), 0.0
-        while not stop.requested() and (until in self._pending if until else self._pending):
+        while not stop.requested() and self._pending:
             if self.listen(0.05) or self._cpu_seconds() > cpu_seconds + 1:
                 alive_at, cpu_seconds = time.monotonic(), self._cpu_seconds()
             elif time.monotonic() > alive_at + self._patience:
