@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         load_results,
         run_sweep,
         run_trial,
+        tournament,
         tune,
     )
     from dqn_dynamic.learners.soinn.view import SoinnView
@@ -41,6 +42,7 @@ __all__ = [
     "opponent",
     "run_sweep",
     "run_trial",
+    "tournament",
     "tune",
 ]
 

@@ -63,6 +63,9 @@ class QLearning(Section):
     alpha: float = setting(1.0, "α in eq. (1): how far the teacher moves.", gt=0, le=1)
     gamma: float = setting(0.99, "γ in eq. (1): the discount for each move.", ge=0, le=1)
     epsilon: float = setting(0.1, "The chance of a random move in self-play.", ge=0, le=1)
+    random_opening: int = setting(
+        0, "Up to this many first moves of a game are random.", ge=0, le=64
+    )
     contrary_opening: int = setting(
         0, "For up to this many moves of a game, one side plays what it thinks worst.", ge=0, le=64
     )
@@ -73,6 +76,7 @@ class QLearning(Section):
     trace: float = setting(
         0.0, "λ of the λ-return. Above 0, a game is learned when it ends.", ge=0, le=1
     )
+    cut_traces: bool = setting(False, "The λ-return stops at a random move, as in Watkins's Q(λ).")
     afterstates: bool = setting(False, "Value the position after each move, not the move itself.")
 
 
@@ -108,6 +112,12 @@ class Config(Section):
     game: str = setting("reversi", "A file in conf/game/.")
     seed: int = setting(0, "Fixes every bit of the trial.", ge=0, le=2**53)
     episodes: int = setting(5000, "Self-play games to learn from.", ge=1, le=10**7)
+    evaluate_every: int = setting(
+        1,
+        "Episodes for each game against the random mover, which stands for them all.",
+        ge=1,
+        le=10**4,
+    )
     q: QLearning = QLearning()
     network: Network = Network()
     evaluation: Evaluation = Evaluation()
@@ -157,7 +167,7 @@ class Config(Section):
 
     def idle(self) -> set[str]:
         """The keys that it declares, but does not read under its other settings."""
-        return set()
+        return set() if self.q.trace else {"q.cut_traces"}
 
     def prototype_inputs(self) -> list[list[int]]:
         """For each SOINN, the input behind each dimension, numbered 64 * plane + square."""

@@ -7,6 +7,7 @@ from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.scheduler import Scheduler
 from dqn_dynamic.sweep.strategies import strategy_for
+from dqn_dynamic.sweep.trials import Trials
 from dqn_dynamic.system.signals import Stop
 from dqn_dynamic.training.worker import advance, load
 from tests.commands import plan
@@ -43,7 +44,9 @@ def stored_sweep(out, *overrides, sweep="smoke", pool=None, say=print, **options
     with folder.claim():
         results = adopt(folder, wanted, say)
         strategy = strategy_for(results)
-        Scheduler(wanted, results.inventory, strategy, say, lambda _: None).run(pool, pool.stop)
+        Scheduler(Trials(wanted, results.inventory, strategy, say, lambda _: None), say).run(
+            pool, pool.stop
+        )
         write_tables(results)
     return results
 

@@ -62,7 +62,7 @@ def run_trial(
     code: Given | Sequence[Given] = (),
 ) -> "Series":
     """Run one trial in this process, as `dqn-dynamic train` does. Returns its row of results."""
-    request = Request(overrides, _path(config_dir), config_name, name, code=_listed(code))
+    request = Request(overrides, _path(config_dir), config_name, name, code=listed_code(code))
     plan = plan_trial(request, Path(out).expanduser())
     store = Store.chosen(tracking_uri, experiment, say)
     return _run(plan, Options(Path(out).expanduser(), store=store, in_process=True)).iloc[0]
@@ -78,7 +78,7 @@ def _sweep(target: str, request: Request, given: SweepOptions) -> "DataFrame":
         name=given.get("name"),
         settle=given.get("settle"),
         max_seeds=given.get("max_seeds"),
-        code=_listed(given.get("code", ())),
+        code=listed_code(given.get("code", ())),
     )
     options = Options(
         results_folder(target, _path(given.get("out"))),
@@ -99,7 +99,7 @@ def _run(plan: Plan, options: Options) -> "DataFrame":
     return results_frame(results, with_leftovers=False)
 
 
-def _listed(code: Given | Sequence[Given]) -> list[Given]:
+def listed_code(code: Given | Sequence[Given]) -> list[Given]:
     return [code] if isinstance(code, str | Path) or callable(code) else list(code)
 
 

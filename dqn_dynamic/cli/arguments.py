@@ -106,15 +106,28 @@ class _Command:
         return self.takes("--budget", "N", about, type=int)
 
     def workers(self) -> "_Command":
-        return self.takes("--workers", "N", "trials at once (default: one for each CPU)", type=int)
+        return self.takes("--workers", "N", "tasks at once (default: one for each CPU)", type=int)
 
     def stored(self) -> "_Command":
         return self.takes("sweep", "SWEEP", "its folder, or its name under --out", nargs="?").out()
 
     def model(self) -> "_Command":
-        self.takes("model", "MODEL", "a file in a sweep's trials/, or an MLflow run id")
-        self.switch("--trust", "run the code that is stored with a model, if it needs any")
-        return self.out().tracking()
+        about = "a file in a sweep's trials/, best:SWEEP, or an MLflow run id"
+        return self.takes("model", "MODEL", about).trust().out().tracking()
+
+    def trust(self) -> "_Command":
+        return self.switch("--trust", "run the code that is stored with a model, if it needs any")
+
+    def matches(self, games: str, openings: str | None) -> "_Command":
+        self.code().takes("--games", "N", games, type=int)
+        about = "each is played from both sides: eight random moves, or a line of the file"
+        self.takes("--openings", "random|FILE", about, default=openings)
+        self.takes("--seed", "N", "for the openings and the random moves", type=int, default=0)
+        return self.takes("--move-seconds", "S", "an engine's limit", type=float, default=60)
+
+    def address(self) -> "_Command":
+        about = "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto"
+        return self.takes("--address", "A", about)
 
     def requeues(self) -> "_Command":
         return self.takes("--max-requeues", "N", "how often it may go on", type=int, default=10)
@@ -131,8 +144,7 @@ def _add_sweep_commands(commands: Any) -> None:
         (sweep, _SWEEP_EXAMPLES),
         (tune.sweep().budget().workers(), _TUNE_EXAMPLE),
     ):
-        each.takes("--address", "A", "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
-        each.parser.epilog = examples
+        each.address().parser.epilog = examples
     train = _Command(commands, "train", "running:train", "run one trial in this process")
     train.takes("words", "OVERRIDE", "such as variant=p1 seed=3", nargs="*").planning()
     _Command(commands, "status", "results:status", "show how far the sweeps are").stored()
@@ -171,12 +183,19 @@ def _add_job_commands(commands: Any) -> Any:
 
 def _add_model_commands(commands: Any) -> None:
     evaluate = _Command(commands, "evaluate", "models:evaluate", "score a trained model").model()
-    about = "random, heuristic, a MODEL, or an opponent in --code"
-    evaluate.code().takes("--opponent", None, about, default="random")
-    evaluate.takes("--games", "N", "half with each colour", type=int, default=1000)
-    noise = "either side's chance of a random move (default: 0 against random, else 0.1)"
+    about = "random, heuristic, a MODEL, 'gtp:COMMAND', or an opponent in --code"
+    evaluate.takes("--opponent", None, about, default="random")
+    evaluate.matches("half with each colour (default: 1000)", None)
+    noise = (
+        "either side's chance of a random move (default: 0.1; 0 against random or with openings)"
+    )
     evaluate.takes("--noise", "P", noise, type=float)
-    evaluate.takes("--seed", "N", "for the random moves", type=int, default=0)
+    tournament = _Command(commands, "tournament", "models:tournament", "rate models by their games")
+    tournament.takes("sweeps", "SWEEP", "whose arms play; the first keeps the result", nargs="*")
+    tournament.takes("--opponent", None, f"{about}; can be repeated", action="append", default=[])
+    tournament.takes("--rounds", "N", "the most seeds of each arm", type=int, default=10)
+    tournament.matches("in each match (default: 200)", "random").trust()
+    tournament.workers().address().out().mirroring()
     play = _Command(commands, "play", "models:play", "play against a trained model").model()
     play.takes("--colour", None, "yours", choices=["black", "white"], default="black")
     play.switch("--q-values", "show the model's value of each move")

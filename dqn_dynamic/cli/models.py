@@ -1,65 +1,82 @@
-"""`evaluate` and `play`."""
+"""`evaluate`, `tournament` and `play`."""
 
 from argparse import Namespace
+from typing import Any
 
-from dqn_dynamic import api
+from dqn_dynamic.api import models
+from dqn_dynamic.cli.terminal import print_tournament
 from dqn_dynamic.config.freezing import freeze
 from dqn_dynamic.config.own_code import OwnCode
-from dqn_dynamic.games.base import COLOURS, Position
+from dqn_dynamic.games.base import COLOURS, Game, Position
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
-from dqn_dynamic.training.model import Model
+
+_UNDO, _QUIT = "undo", "quit"
+_WHERE, _TERMS = ("out", "tracking_uri", "trust"), ("games", "openings", "seed", "move_seconds")
+
+
+def _picked(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
 
 
 def evaluate(args: Namespace) -> None:
-    where = {"out": args.out, "tracking_uri": args.tracking_uri, "trust": args.trust}
-    options = {"games": args.games, "noise": args.noise, "seed": args.seed}
     opponent = OwnCode(freeze(args.code)).opponent(args.opponent) or args.opponent
-    result = api.evaluate(args.model, opponent, **options, **where)
+    result = models.evaluate(args.model, opponent, **_picked(args, "noise", *_TERMS, *_WHERE))
     low, high = result.interval
     print(
         f"Score against {args.opponent}: {result.score:.3f} (95% interval {low:.3f} to {high:.3f})"
     )
-    print(
-        f"{result.wins:,} wins, {result.draws:,} draws and {result.losses:,} losses; colours "
-        f"alternate, and each move is random with probability {result.noise:g}."
-    )
+    resigned = f" ({result.resignations:,} by resignation)" * bool(result.resignations)
+    how = "each opening is played from both sides" if args.openings else "colours alternate"
+    if result.noise or not args.openings:
+        how += f", and each move is random with probability {result.noise:g}"
+    counts = f"{result.wins:,} wins{resigned}, {result.draws:,} draws and {result.losses:,} losses"
+    print(f"{counts}; {how}.")
+
+
+def tournament(args: Namespace) -> None:
+    options = _picked(args, "rounds", "code", "workers", "address", "experiment", *_TERMS, *_WHERE)
+    results = models.play_tournament(args.sweeps, opponents=args.opponent, **options)
+    print_tournament(results)
+    print(f"Report:  {results.folder.report}\nScores:  {results.folder.figures / 'tournament.csv'}")
 
 
 def play(args: Namespace) -> None:
-    model = api.load_model(
-        args.model, out=args.out, tracking_uri=args.tracking_uri, trust=args.trust
-    )
-    human = COLOURS.index(args.colour)
-    game, position = model.game, model.game.start()
-    print(f"You are {args.colour} ({DISCS[human]}). Type a move, or quit.")
-    while position.legal:
+    model = models.load_model(args.model, **_picked(args, *_WHERE))
+    human, game = COLOURS.index(args.colour), model.game
+    history: list[tuple[Position, int | None]] = [(game.start(), None)]  # with the move to each
+    print(f"You are {args.colour} ({DISCS[human]}), and > marks the last move.")
+    print(f"Type a move, {_UNDO} to take yours back, or {_QUIT}.")
+    while (position := history[-1][0]).legal:
         values, mover = model.move_values(position), position.player
         if mover == human or args.q_values:
-            print("", *draw_board(game, position, values if args.q_values else {}), sep="\n")
-        move = _ask(model, position) if mover == human else max(values, key=values.__getitem__)
-        if move is None:
+            board = draw_board(game, position, values if args.q_values else {}, history[-1][1])
+            print("", *board, sep="\n")
+        move = _ask(game, position) if mover == human else max(values, key=values.__getitem__)
+        if move == _QUIT:
             return
+        if isinstance(move, str):
+            turns = [n for n, (earlier, _) in enumerate(history[:-1]) if earlier.player == human]
+            history = history[: turns[-1] + 1] if turns else history
+            print("Taken back." if turns else "You have not moved yet.")
+            continue
         if mover != human:
             print(f"The model plays {game.notation(move)}.")
-        position = game.play(position, move)
-        if position.legal and position.player == mover:
+        history.append((after := game.play(position, move), move))
+        if after.legal and after.player == mover:
             print(f"{COLOURS[1 - mover].capitalize()} has to pass.")
     outcome = game.outcome(position) * (1 if position.player == human else -1)
-    print(
-        "",
-        *draw_board(game, position),
-        ("A draw.", "You win.", "The model wins.")[outcome],
-        sep="\n",
-    )
+    print("", *draw_board(game, position, last=history[-1][1]), sep="\n")
+    print(("A draw.", "You win.", "The model wins.")[outcome])
 
 
-def _ask(model: Model, position: Position) -> int | None:
-    legal = legal_by_name(model.game, position)
+def _ask(game: Game, position: Position) -> int | str:
+    legal = legal_by_name(game, position)
+    known = legal | {_UNDO: _UNDO, "u": _UNDO, _QUIT: _QUIT, "q": _QUIT}
     while True:
         try:
             answer = normalise(input(f"Your move ({' '.join(legal)}): "))
         except EOFError:
-            return None
-        if answer in legal or answer in ("q", "quit"):
-            return legal.get(answer)
+            return _QUIT
+        if answer in known:
+            return known[answer]
         print(f"{answer!r} is not a legal move.")

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from dqn_dynamic.cli.running import asked
-from dqn_dynamic.cli.terminal import format_table, print_summary
+from dqn_dynamic.cli.terminal import format_table, print_summary, print_tournament
 from dqn_dynamic.cluster.slurm import latest_job
 from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.plan import counted, seed_ranges
@@ -69,6 +69,7 @@ def report(args: Namespace) -> None:
         write_tables(results)
         write_report(results, say, force=True)
     print_summary(summary)
+    print_tournament(results)
     print(f"Report:    {into.report}\nVerdicts:  {into.comparisons}")
 
 

@@ -2,11 +2,13 @@
 
 import textwrap
 
+from dqn_dynamic.report import tournament
 from dqn_dynamic.report.summary import Cells, Summary
 from dqn_dynamic.report.tuning import winners
 from dqn_dynamic.report.words import text_width
+from dqn_dynamic.store.results import Results
 
-_MOST_ROWS, _MOST_DETAILS = 24, 10
+_MOST_ROWS, _MOST_DETAILS, _MOST_COLUMNS = 24, 10, 6
 
 
 def format_table(rows: Cells, text_columns: int = 1, most: int | None = None) -> str:
@@ -36,3 +38,11 @@ def print_summary(summary: Summary) -> None:
     for title, lines in (details | {"Try a wider range for": summary.edges()}).items():
         for line in lines[:_MOST_DETAILS]:
             print(title, line)
+
+
+def print_tournament(results: Results) -> None:
+    if played := results.tournament:
+        print(f"\n{format_table(tournament.ratings(played))}")
+        if len(played.entrants) <= _MOST_COLUMNS:
+            print(f"\n{format_table(tournament.cross_table(played))}")
+        print(f"\n{textwrap.fill(tournament.method(played), 100)}\n")

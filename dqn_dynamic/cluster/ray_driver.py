@@ -17,13 +17,14 @@ _OWN_NODE_DIED = "the driver's own node died"
 IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
 
 
-def _run_slice(job: dict[str, Any], snapshot: bytes) -> tuple[dict[str, Any], bytes, bytes]:
+def _run_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], bytes, bytes]:
     """Ray ships this function itself, so it runs even where the package is missing or differs."""
     import ray
 
     node = {"node": ray.get_runtime_context().get_node_id(), "host": os.uname().nodename}
     try:
-        from dqn_dynamic.training.worker import Job, advance, failure
+        from dqn_dynamic.training.jobs import JOBS
+        from dqn_dynamic.training.worker import advance, failure
     except ImportError as error:
         return (
             node | {"state": "refused", "reason": f"cannot import dqn-dynamic ({error})"},
@@ -31,15 +32,16 @@ def _run_slice(job: dict[str, Any], snapshot: bytes) -> tuple[dict[str, Any], by
             b"",
         )
     try:
-        done = advance(Job(**job, snapshot=snapshot))
+        fields = job["fields"] | dict(zip(job["large"], large, strict=True))
+        done = advance(JOBS[job["kind"]](**fields))
     except (Exception, SystemExit) as error:
         done = failure(error)
     answer = {"state": str(done.state), "reason": done.reason, "trace": done.trace}
     return node | answer, done.snapshot, done.curves
 
 
-def _run_gpu_slice(job: dict[str, Any], snapshot: bytes) -> tuple[dict[str, Any], bytes, bytes]:
-    return _run_slice(job, snapshot)  # Ray keeps `max_calls` by the function's name
+def _run_gpu_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], bytes, bytes]:
+    return _run_slice(job, *large)  # Ray keeps `max_calls` by the function's name
 
 
 class RayDriver:

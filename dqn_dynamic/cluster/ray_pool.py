@@ -13,7 +13,7 @@ from dqn_dynamic.cluster.ray_settings import ray_environment, scratch_folder
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.system.child import CLOSED, Child, Message
 from dqn_dynamic.system.signals import Stop
-from dqn_dynamic.training.worker import Job, Slice, State
+from dqn_dynamic.training.jobs import Job, Slice, State
 
 _JOIN_SECONDS = 20
 _START_SECONDS = 60  # of a private Ray
@@ -68,7 +68,9 @@ class RayPool:
 
     def submit(self, name: str, job: Job, gpus: float) -> None:
         self._in_flight[name], fields = gpus, job._asdict()
-        self._ray.send("slice", fields.pop("snapshot"), name=name, job=fields, gpus=gpus)
+        large = [key for key, value in fields.items() if isinstance(value, bytes)]
+        form = {"kind": type(job).__name__, "fields": fields, "large": large}
+        self._ray.send("slice", *map(fields.pop, large), name=name, job=form, gpus=gpus)
 
     def poll(self, timeout: float) -> list[tuple[str, Slice]]:
         answers: list[tuple[str, Slice]] = []

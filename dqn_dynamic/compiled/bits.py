@@ -19,7 +19,11 @@ def bitboard(unsigned: int) -> int:
 
 
 def squares(board: int) -> list[int]:
-    return [square for square in range(64) if board >> square & 1]
+    found, board = [], int(board) % (1 << 64)
+    while board:
+        found.append((board & -board).bit_length() - 1)
+        board &= board - 1
+    return found
 
 
 def unpack(planes: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ class Purpose(IntEnum):
     LATER_GAMES = 5
     RULES = 6
     DROPOUT = 7
+    OPENINGS = 8
 
 
 def stream(seed: int, purpose: Purpose) -> np.ndarray:

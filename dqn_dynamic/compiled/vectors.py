@@ -1,22 +1,39 @@
 """The linear algebra that training spends its time in.
 
-Every float32 vector and matrix row here is zero-padded to a whole number of blocks.
+Every float32 vector and matrix row here is zero-padded to a whole number of blocks, or to one
+narrow block. The results do not depend on which.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dqn_dynamic.compiled import simd
 from dqn_dynamic.compiled.bits import first, rest
-from dqn_dynamic.compiled.jit import kernel, method
-from dqn_dynamic.compiled.simd import LANES, load, multiply_add, splat, store
+from dqn_dynamic.compiled.jit import either, kernel, method
+from dqn_dynamic.compiled.simd import (
+    HALF,
+    LANES,
+    QUARTER,
+    load,
+    load_like,
+    multiply_add,
+    splat,
+    store,
+    store_like,
+)
 
 _CACHE_LINE = 64
 
 
 def padded(length: int) -> int:
     return -(-length // LANES) * LANES
+
+
+def row_width(length: int) -> int:
+    """For a matrix whose rows are read one by one, which costs what they take up."""
+    return next(width for width in (QUARTER, HALF, padded(length)) if width >= length)
 
 
 def floats(*shape: int) -> np.ndarray:
@@ -55,33 +72,88 @@ def sparse(capacity: int) -> Sparse:
 
 
 @kernel
-def _nonzero(block: Any) -> int:
-    return ~simd.equal_lanes(block, splat(0))
+def _nonzero(vector: np.ndarray, at: int) -> int:
+    return ~simd.equal_lanes(load_like(simd.whole(), vector, at), splat(0))
+
+
+def _in_blocks(body: Callable[..., None]) -> Callable[..., None]:
+    """Calls `body(block, matrix, column, *rest)` across a matrix, in blocks that fit it."""
+    inner = either(body)
+
+    def across(matrix: np.ndarray, columns: int, *rest: Any) -> None:
+        if matrix.shape[1] == QUARTER:
+            inner(simd.quarter(), matrix, 0, *rest)
+        elif matrix.shape[1] == HALF:
+            inner(simd.half(), matrix, 0, *rest)
+        else:
+            for column in range(0, columns, LANES):
+                inner(simd.whole(), matrix, column, *rest)
+
+    across.__qualname__ = f"{body.__name__}_across"
+    return either(across)
+
+
+@either
+def rows_added(block: Any, matrix: np.ndarray, column: int, x: Sparse) -> Any:
+    """block + x @ matrix, from that column on."""
+    indices, values, width = x.indices, x.values, matrix.shape[1]
+    for entry in range(x.length[0]):
+        row = load_like(block, matrix, indices[entry] * width + column)
+        block = multiply_add(values[entry], row, block)
+    return block
+
+
+@_in_blocks
+def _sum_rows(
+    like: Any, matrix: np.ndarray, column: int, out: np.ndarray, start: np.ndarray, x: Sparse
+) -> None:
+    store_like(out, column, rows_added(load_like(like, start, column), matrix, column, x))
 
 
 @kernel
 def sum_rows(out: np.ndarray, start: np.ndarray, matrix: np.ndarray, x: Sparse) -> None:
     """out = start + x @ matrix, over as many columns as `out` has."""
-    for column in range(0, len(out), LANES):
-        block = load(start, column)
+    _sum_rows(matrix, len(out), out, start, x)
+
+
+@_in_blocks
+def _add_outer(like: Any, matrix: np.ndarray, column: int, x: Sparse, row: np.ndarray) -> None:
+    if _nonzero(row, column):
+        block = load_like(like, row, column)
         for entry in range(x.length[0]):
-            if x.values[entry] != 0:
-                row = load(matrix, x.indices[entry] * matrix.shape[1] + column)
-                block = multiply_add(splat(x.values[entry]), row, block)
-        store(out, column, block)
+            at = x.indices[entry] * matrix.shape[1] + column
+            store_like(
+                matrix, at, multiply_add(x.values[entry], block, load_like(like, matrix, at))
+            )
 
 
 @kernel
 def add_outer(matrix: np.ndarray, x: Sparse, row: np.ndarray) -> None:
     """matrix += outer(x, row)"""
-    for column in range(0, len(row), LANES):
-        block = load(row, column)
-        if not _nonzero(block):
-            continue
-        for entry in range(x.length[0]):
-            if x.values[entry] != 0:
-                at = x.indices[entry] * matrix.shape[1] + column
-                store(matrix, at, multiply_add(splat(x.values[entry]), block, load(matrix, at)))
+    _add_outer(matrix, len(row), x, row)
+
+
+@_in_blocks
+def _add_outer_and_sum_rows(
+    like: Any,
+    matrix: np.ndarray,
+    column: int,
+    out: np.ndarray,
+    start: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    row: np.ndarray,
+) -> None:
+    total, block = load_like(like, start, column), load_like(like, row, column)
+    for base in range(0, len(x), LANES):
+        touched = _nonzero(x, base) | _nonzero(y, base)
+        while touched:
+            index, touched = np.uint32(base + first(touched)), rest(touched)
+            at = index * matrix.shape[1] + column
+            updated = multiply_add(y[index], block, load_like(like, matrix, at))
+            store_like(matrix, at, updated)
+            total = multiply_add(x[index], updated, total)
+    store_like(out, column, total)
 
 
 @kernel
@@ -94,17 +166,7 @@ def add_outer_and_sum_rows(
     row: np.ndarray,
 ) -> None:
     """matrix += outer(y, row), then out = start + x @ matrix, in one pass."""
-    for column in range(0, len(out), LANES):
-        total, block = load(start, column), load(row, column)
-        for base in range(0, len(x), LANES):
-            touched = _nonzero(load(x, base)) | _nonzero(load(y, base))
-            while touched:
-                index, touched = np.uint32(base + first(touched)), rest(touched)
-                at = index * matrix.shape[1] + column
-                updated = multiply_add(splat(y[index]), block, load(matrix, at))
-                store(matrix, at, updated)
-                total = multiply_add(splat(x[index]), updated, total)
-        store(out, column, total)
+    _add_outer_and_sum_rows(matrix, len(out), out, start, x, y, row)
 
 
 @kernel
@@ -117,8 +179,8 @@ def copy(destination: np.ndarray, source: np.ndarray) -> None:
 def blend(y: np.ndarray, keep: float, x: np.ndarray, add: float) -> None:
     """y = keep * y + add * x"""
     for at in range(0, len(y), LANES):
-        kept = multiply_add(splat(keep), load(y, at), splat(0))
-        store(y, at, multiply_add(splat(add), load(x, at), kept))
+        kept = multiply_add(keep, load(y, at), splat(0))
+        store(y, at, multiply_add(add, load(x, at), kept))
 
 
 @kernel
@@ -133,9 +195,18 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 def squared_distance(left: np.ndarray, right: np.ndarray) -> float:
     block = splat(0)
     for at in range(0, len(left), LANES):
-        difference = multiply_add(splat(-1), load(left, at), load(right, at))
+        difference = multiply_add(-1, load(left, at), load(right, at))
         block = multiply_add(difference, difference, block)
     return simd.lane_sum(block)
+
+
+@kernel
+def index_of(values: np.ndarray, value: float) -> int:
+    for at in range(0, len(values), LANES):
+        found = simd.equal_lanes(load_like(simd.whole(), values, at), splat(value))
+        if found:
+            return at + first(found)
+    return 0
 
 
 @kernel
@@ -143,13 +214,14 @@ def argmin(values: np.ndarray) -> int:
     """Ties go to the lowest index."""
     block = splat(np.inf)
     for at in range(0, len(values), LANES):
-        block = simd.minimum(load(values, at), block)
-    lowest = splat(simd.lane_minimum(block))
-    for at in range(0, len(values), LANES):
-        found = simd.equal_lanes(load(values, at), lowest)
-        if found:
-            return at + first(found)
-    return 0
+        block = simd.minimum(load_like(block, values, at), block)
+    return index_of(values, simd.lane_minimum(block))
+
+
+@kernel
+def at_most(values: np.ndarray, at: int, limit: float) -> int:
+    """A bit for each value of that block which is no more than the limit."""
+    return simd.lanes_at_most(load_like(simd.whole(), values, at), splat(limit))
 
 
 @kernel
@@ -157,6 +229,6 @@ def absolute_sum(values: np.ndarray) -> float:
     negated_sum = splat(0)
     for at in range(0, len(values), LANES):
         block = load(values, at)
-        negated = simd.minimum(block, multiply_add(splat(-1), block, splat(0)))
-        negated_sum = multiply_add(splat(1), negated, negated_sum)
+        negated = simd.minimum(block, multiply_add(-1, block, splat(0)))
+        negated_sum = simd.add(negated, negated_sum)
     return -simd.lane_sum(negated_sum)

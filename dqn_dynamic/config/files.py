@@ -50,12 +50,14 @@ def _decode_yaml(content: bytes) -> str:
     return content.decode(json.detect_encoding(content))  # YAML's encodings are JSON's
 
 
-def read_text(path: Path, decode: Callable[[bytes], str] = _decode_yaml) -> str:
+def read_text(
+    path: Path, decode: Callable[[bytes], str] = _decode_yaml, limit: int = MAX_FILE_BYTES
+) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise BadInput(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1024} KiB.")
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise BadInput(f"{path} is larger than the limit of {limit // 1024:,} KiB.")
         return decode(content)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None

@@ -9,6 +9,7 @@ Every board lies on one 8×8 grid, and a move is the square that the disc lands 
     8 56 57 58 59 60 61 62 63
 """
 
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -55,5 +56,6 @@ class Game(Protocol):
         """The move as a transcript has it. All moves of a game are equally long."""
 
 
+@cache
 def square_name(square: int) -> str:
     return f"{'abcdefgh'[square % 8]}{square // 8 + 1}"

@@ -5,13 +5,19 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dqn_dynamic.compiled.bits import first, rest
-from dqn_dynamic.compiled.jit import method
+from dqn_dynamic.compiled.jit import either_method, method
 from dqn_dynamic.compiled.random import pick
 from dqn_dynamic.games.base import Game, Position
 
+NO_MOVE = -1
+
 
 class Player(Protocol):
-    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int: ...
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        """A legal move, or NO_MOVE to resign."""
+
+    def observe(self, colour: int, move: int) -> None:
+        """An opponent is told every move, whoever chose it. NO_MOVE begins a new game."""
 
 
 class Opponent(NamedTuple):
@@ -32,6 +38,10 @@ class Opponent(NamedTuple):
                 if liking == best:
                     favourites |= 1 << move
         return pick(rng, favourites)
+
+    @either_method
+    def observe(self, colour: int, move: int) -> None:
+        pass
 
 
 RANDOM = Opponent(uses_heuristic=False)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -28,22 +28,27 @@ def normalise(text: str) -> str:
     return re.sub(r"[\s,;.-]", "", re.sub(r"pass|pa|ps|--", _PASS, text))
 
 
-def replay(game: Game, transcript: str) -> list[Position]:
-    """The position before each move, and the last. A forced pass may be written, or left out."""
-    positions, width = [game.start()], len(game.notation(0))
+def moves_of(game: Game, transcript: str) -> Iterator[tuple[int, Position]]:
+    """Each move, and the position after it. A forced pass may be written, or left out."""
+    position, width, number = game.start(), len(game.notation(0)), 1
     can_pass = False
     for name in re.findall(rf"{_PASS}|[^{_PASS}]{{1,{width}}}", normalise(transcript)):
-        last, legal = positions[-1], legal_by_name(game, positions[-1])
+        last, legal = position, legal_by_name(game, position)
         if name == _PASS and (can_pass or not legal):
             can_pass = False
         elif name in legal:
-            positions.append(game.play(last, legal[name]))
-            can_pass = positions[-1].player == last.player
+            position, number = game.play(last, legal[name]), number + 1
+            can_pass = position.player == last.player
+            yield legal[name], position
         else:
             reason = f"{to_move(last)} can play {', '.join(legal)}" if legal else "the game is over"
             shown = "a pass" if name == _PASS else repr(name)
-            raise BadInput(f"Move {len(positions)}, {shown}, is not legal: {reason}.")
-    return positions
+            raise BadInput(f"Move {number}, {shown}, is not legal: {reason}.")
+
+
+def replay(game: Game, transcript: str) -> list[Position]:
+    """The position before each move, and the last."""
+    return [game.start(), *(position for _, position in moves_of(game, transcript))]
 
 
 def planes_of(game: Game, position: Position) -> np.ndarray:
@@ -60,12 +65,15 @@ def draw(game: Game, cell: Callable[[int], str], width: int = 2) -> list[str]:
     return [header, *rows]
 
 
-def draw_board(game: Game, position: Position, values: Mapping[int, float] = {}) -> list[str]:
-    """Legal moves show as stars, or as their values."""
+def draw_board(
+    game: Game, position: Position, values: Mapping[int, float] = {}, last: int | None = None
+) -> list[str]:
+    """Legal moves show as stars, or as their values. An arrow points at the last move."""
     own, other = DISCS if position.player == BLACK else DISCS[::-1]
     marks = dict.fromkeys(squares(position.own), own) | dict.fromkeys(
         squares(position.other), other
     )
     marks |= dict.fromkeys(squares(position.legal), "*")
     marks |= {move: f"{value:+.2f}" for move, value in values.items()}
+    marks |= {} if last is None else {last: f">{marks[last]}"}
     return draw(game, lambda square: marks.get(square, "."), 6 if values else 2)

@@ -74,8 +74,10 @@ def arrays_in(record: Any, prefix: str = "") -> Arrays:
     """The arrays in nested NamedTuples, by dotted path."""
     found = {}
     for name, value in record._asdict().items():
-        # A link holds an address, which is true in one process only.
-        if isinstance(value, np.ndarray) and value.size and name != "link":
+        # A link holds an address, which is true in one process only. A cache fills again.
+        if name in ("link", "cache"):
+            continue
+        if isinstance(value, np.ndarray) and value.size:
             found[prefix + name] = value
         elif hasattr(value, "_asdict"):
             found |= arrays_in(value, f"{prefix}{name}.")
@@ -96,7 +98,7 @@ def overwrite(destinations: Arrays, sources: Arrays) -> None:
             array, rest = array[:, : source.shape[1]], array[:, source.shape[1] :]
             if rest.any():  # reading untouched memory is free, and writing is not
                 rest[...] = 0
-        array[...] = source
+        array[...] = source[..., : array.shape[-1]]  # it may have more padding
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:

@@ -13,6 +13,7 @@ from dqn_dynamic.compiled.vectors import (
     copy,
     floats,
     padded,
+    row_width,
     sparse,
     sum_rows,
 )
@@ -21,7 +22,7 @@ from dqn_dynamic.compiled.vectors import (
 class FirstLayer(NamedTuple):
     """With dense inputs, a step waits for the next forward pass and shares its trip to memory."""
 
-    weights: np.ndarray  # float32[features, width]; columns past the hidden units stay zero
+    weights: np.ndarray  # float32[features, row width]; columns past the hidden units stay zero
     bias: np.ndarray  # float32[width]
     delta: np.ndarray  # float32[width], the step for each hidden unit's sum
     owed: Sparse  # the weights are yet to gain outer(owed, delta)
@@ -56,4 +57,6 @@ class FirstLayer(NamedTuple):
 def first_layer(features: int, hidden: int, dense: bool) -> FirstLayer:
     width = padded(hidden)
     owed = sparse(features)
-    return FirstLayer(floats(features, width), floats(width), floats(width), owed, dense)
+    return FirstLayer(
+        floats(features, row_width(hidden)), floats(width), floats(width), owed, dense
+    )

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import differences, seed_ranges
-from dqn_dynamic.report import tables, tuning, words
+from dqn_dynamic.report import tables, tournament, tuning, words
 from dqn_dynamic.report.latex import as_latex
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.settings import show
@@ -20,6 +20,7 @@ _FIGURES = (
     *("win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "shock"),
     *("prototypes", "tuning_progress", "tuning_settings"),
 )
+_TABLES = ("table.csv", "table.tex", "comparisons.tex", "tournament.csv", "ratings.tex")
 _TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv", "tex": "text/x-tex"}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dqn_dynamic.report", "."),
@@ -45,6 +46,9 @@ def write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None)
         "table.tex": as_latex(summary.means()),
         "comparisons.tex": as_latex(verdicts, text_columns=2),
     }
+    if played := results.tournament:
+        files["tournament.csv"] = tournament.as_csv(played)
+        files["ratings.tex"] = as_latex(tournament.ratings(played))
     pictures, font_advice = _draw(summary, files, say) if say else ({}, "")
     clear_figures(into)
     for name, content in files.items():
@@ -73,6 +77,8 @@ def write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None)
         ranked=summary.means([each.arm for each in summary.standings], measures[:1]),
         paper=tables.beside_the_paper(results),
         tuning=tuning,
+        tournament=tournament,
+        played=played,
         pictures=pictures,
         has_figures=say is not None,
         font_advice=font_advice,
@@ -96,7 +102,7 @@ def write_notice(folder: SweepFolder) -> None:
 
 def clear_figures(folder: SweepFolder) -> None:
     names = [f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")]
-    for name in (*names, "table.csv", "table.tex", "comparisons.tex"):
+    for name in (*names, *_TABLES):
         (folder.figures / name).unlink(missing_ok=True)
 
 

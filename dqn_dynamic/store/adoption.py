@@ -91,7 +91,8 @@ def _names(code: str) -> list[str]:
 def _keep_summaries(folder: SweepFolder) -> Path:
     kept = folder.path / "earlier" / time_stamp()
     kept.mkdir(parents=True)
-    shutil.copy(folder.manifest, kept)
+    for path in filter(Path.exists, (folder.manifest, folder.tournament)):
+        shutil.copy(path, kept)
     for path in (
         folder.table,
         folder.comparisons,

@@ -36,6 +36,7 @@ class SweepFolder:
         self.questions = path / "questions"
         self.code = path / "code"
         self.ledger, self.tuned = path / "tuning.json", path / "tuned.yaml"
+        self.tournament = path / "tournament.npz"
         self.identity_file = path / "identity.json"
         self._activity, self._lock = path / "activity.json", path / ".lock"
         self._claimed: os.stat_result | None = None

@@ -16,6 +16,7 @@ from dqn_dynamic.config.question import Question
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
 from dqn_dynamic.store.ledger import Ledger
+from dqn_dynamic.store.tournament import Tournament
 from dqn_dynamic.version import __version__
 
 
@@ -53,6 +54,22 @@ class Results:
         recipe = self.plan.recipe
         is_tuned = recipe and Path(recipe.origin).name == self.folder.tuned.name
         return Ledger.read(self.folder) if is_tuned or self.plan.tuning else None
+
+    @property
+    def tournament(self) -> Tournament | None:
+        """The latest, as long as all of this sweep's models in it still count."""
+        if not (stored := self._stored_tournament):
+            return None
+        weights = {t.key: each.summary["weights_sha256"] for t, each in self.finished().items()}
+        labels = {arm.id: self.plan.label(arm) for arm in self.plan.arms}
+        for each in (each for each in stored.entrants if each.is_own):
+            if [weights.get((each.arm, seed)) for seed in each.seeds] != each.weights:
+                return None
+        return stored.relabelled(labels)
+
+    @cached_property
+    def _stored_tournament(self) -> Tournament | None:
+        return Tournament.read(self.folder)
 
     def outcome(self, trial: Trial) -> Outcome | None:
         return self._outcomes[trial.arm][self._places[trial.seed]]
@@ -130,7 +147,8 @@ class Results:
             o and (o.summary if isinstance(o, Result) else o.reason)
             for o in map(self.outcome, self.trials())
         ]
-        return digest([__version__, plan, outcomes, repr(self.ledger)])
+        played = self.tournament
+        return digest([__version__, plan, outcomes, repr(self.ledger), played and played.digest()])
 
     @staticmethod
     def _trials(arm: Arm, seeds: list[int]) -> list[Trial]:

@@ -25,6 +25,7 @@ from dqn_dynamic.sweep.progress import Progress, TuningProgress, say
 from dqn_dynamic.sweep.resources import local_workers
 from dqn_dynamic.sweep.scheduler import Scheduler
 from dqn_dynamic.sweep.strategies import strategy_for
+from dqn_dynamic.sweep.trials import Trials
 from dqn_dynamic.sweep.workers import Workers
 from dqn_dynamic.system.signals import Interrupted, Stop, catch_stop_signals
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
@@ -49,10 +50,14 @@ class Launched:
     experiment_id: str | None  # None where the mirror is behind
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
+        raise BadInput(f"--workers cannot be {workers}: it takes 1 to {MOST_WORKERS:,}.")
+
+
 def check(plan: Plan, options: Options) -> None:
     """All that can be refused without starting or writing anything, wherever it is to run."""
-    if options.workers is not None and not 1 <= options.workers <= MOST_WORKERS:
-        raise BadInput(f"--workers cannot be {options.workers}: it takes 1 to {MOST_WORKERS:,}.")
+    check_workers(options.workers)
     if re.search(r"^/tmp/ray(/|$)|/session_(latest|\d{4}-\d\d-\d\d_)", str(options.out.resolve())):
         raise BadInput(f"--out {options.out} is inside Ray's temp folder, where results get lost.")
     if not options.is_named:
@@ -113,7 +118,7 @@ def _tune(folder: SweepFolder, plan: Plan, pools: Workers, store: Store, stop: S
                     progress.show([search.spent for search in strategy.searches.values()])
                     mirror.listen(0)
 
-                Scheduler(plan, inventory, strategy, say, show).run(pool, stop)
+                Scheduler(Trials(plan, inventory, strategy, say, show), say).run(pool, stop)
                 if strategy.missing():
                     write_brief_report(results, is_running=False)
         strategy.ledger().write(folder)
@@ -135,7 +140,8 @@ def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> No
         mirror.listen(0)
 
     try:
-        Scheduler(results.plan, results.inventory, strategy_for(results), say, show).run(pool, stop)
+        trials = Trials(results.plan, results.inventory, strategy_for(results), say, show)
+        Scheduler(trials, say).run(pool, stop)
     finally:
         progress.close()
         if results.missing() or stop.requested():

@@ -4,7 +4,8 @@ from typing import Protocol
 
 from dqn_dynamic.errors import Error
 from dqn_dynamic.system.signals import Stop
-from dqn_dynamic.training.worker import Job, Slice, State, advance
+from dqn_dynamic.training.jobs import Job, Slice, State
+from dqn_dynamic.training.worker import advance
 
 
 class Pool(Protocol):

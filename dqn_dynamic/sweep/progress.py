@@ -17,7 +17,7 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-class _Display:
+class Display:
     """A bar on a terminal, and a line now and then elsewhere."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class _Display:
             self._bar.close()
             self._bar = None
 
-    def _draw(self, share: float, text: str) -> None:
+    def draw(self, share: float, text: str) -> None:
         if self._bar is None and share < 1 and sys.stderr.isatty():
             self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:12}| {desc}", leave=False)
         if self._bar is not None:
@@ -40,19 +40,19 @@ class _Display:
             say(f"{share:4.0%}  {text}")
 
 
-class TuningProgress(_Display):
+class TuningProgress(Display):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self._budget = plan.tuning.budget if plan.tuning else 1
 
     def show(self, spent: list[float]) -> None:
         total = self._budget * len(spent)
-        self._draw(
+        self.draw(
             min(sum(spent) / total, 1), f"tuning: {sum(spent):,.0f} of {total:,} trials' time"
         )
 
 
-class Progress(_Display):
+class Progress(Display):
     def __init__(self, results: Results) -> None:
         super().__init__()
         self._results, self._plan = results, results.plan
@@ -76,7 +76,7 @@ class Progress(_Display):
         elif self._first and episodes > self._first[0] and now > self._first[1] + 1:
             pace = (episodes - self._first[0]) / (now - self._first[1])
             text += f", ETA {tqdm.format_interval((total - episodes) / pace)}"
-        self._draw(episodes / total, text)
+        self.draw(episodes / total, text)
 
     def _intervals(self) -> str:
         """Of what is still open. What has closed since the last time is said on a line."""

@@ -51,3 +51,6 @@ class FunctionPlayer:
         if not isinstance(move, int | np.integer) or move not in legal.values():
             raise Error(f"The opponent played {answer!r}, and only {', '.join(legal)} are legal.")
         return operator.index(move)
+
+    def observe(self, colour: int, move: int) -> None:
+        pass

@@ -65,6 +65,10 @@ class Greedy(NamedTuple):
             self.values[move] = perspective(position, after) * value
         return extreme(self.values, position.legal, 1.0)
 
+    @either_method
+    def observe(self, colour: int, move: int) -> None:
+        pass
+
 
 def greedy(learner: Learner, config: Config) -> Greedy:
     afterstates = output_count(config) == 1

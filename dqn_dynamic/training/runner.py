@@ -4,11 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dqn_dynamic.compiled.jit import kernel
+from dqn_dynamic.games.base import Game, Position
+from dqn_dynamic.games.opponents import Player
 from dqn_dynamic.training.matches import play_series
 from dqn_dynamic.training.selfplay import train_episodes
 
@@ -22,6 +24,30 @@ def run(loop: Callable[..., None], *args: Any) -> None:
     else:
         with _repeatable_torch():
             loop(*args)
+
+
+@kernel
+def _choose(player: Player, game: Game, position: Position, rng: np.ndarray) -> int:
+    return player.choose(game, position, rng)
+
+
+class _Compiled(NamedTuple):
+    """In a Python loop, one call for each move and not several for each position valued."""
+
+    player: Player
+
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        return _choose(self.player, game, position, rng)
+
+    def observe(self, colour: int, move: int) -> None:
+        pass
+
+
+def paired(*players: Player) -> list[Player]:
+    """As `play_series` should be given them."""
+    if _is_compilable(players):
+        return list(players)
+    return [_Compiled(each) if _is_compilable(each) else each for each in players]
 
 
 def _is_compilable(value: Any) -> bool:

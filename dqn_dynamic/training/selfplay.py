@@ -20,8 +20,11 @@ class Hyperparameters(NamedTuple):
     rate_drop: float  # for each episode
     gamma: float
     epsilon: float
+    random_opening: int
     contrary_opening: int
     trace: float
+    random_trace: float  # in its place, at a random move
+    evaluate_every: int
 
 
 class Trajectory(NamedTuple):
@@ -50,7 +53,17 @@ def hyperparameters(config: Config) -> Hyperparameters:
     q = config.q
     drop = q.learning_rate * (1 - q.final_rate_share) / config.episodes
     trace = config.effective().get("q.trace", 0.0)
-    return Hyperparameters(q.learning_rate, drop, q.gamma, q.epsilon, q.contrary_opening, trace)
+    return Hyperparameters(
+        learning_rate=q.learning_rate,
+        rate_drop=drop,
+        gamma=q.gamma,
+        epsilon=q.epsilon,
+        random_opening=q.random_opening,
+        contrary_opening=q.contrary_opening,
+        trace=trace,
+        random_trace=0.0 if q.cut_traces else trace,
+        evaluate_every=config.evaluate_every,
+    )
 
 
 def empty_trajectory() -> Trajectory:
@@ -59,10 +72,15 @@ def empty_trajectory() -> Trajectory:
 
 
 @either
+def _up_to(most: int, rng: np.ndarray) -> int:
+    return int(uniform(rng) * (most + 1)) if most else 0
+
+
+@either
 def _learn_from_returns(
     game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, length: int, end: Position
 ) -> float:
-    """Walk back through a finished game with Peng's λ-return, which random moves do not cut."""
+    """Walk back through a finished game with the λ-return."""
     learner, errors = policy.learner, 0.0
     after, value = end, policy.final_reward(game, end)
     for step in range(length - 1, -1, -1):
@@ -88,7 +106,7 @@ def _self_play(
     learner, online = policy.learner, hyper.trace == 0 and not policy.afterstates
     position = previous = game.start()
     length, move, errors = 0, 0, 0.0
-    opening = int(uniform(rng) * (hyper.contrary_opening + 1)) if hyper.contrary_opening else 0
+    contrary, random = _up_to(hyper.contrary_opening, rng), _up_to(hyper.random_opening, rng)
     while position.legal:
         best_move = policy.choose(game, position, rng)
         best_value = float(policy.values[best_move])
@@ -98,9 +116,9 @@ def _self_play(
                 errors += abs(learner.learn(move, 0.0, discount, best_value))
             learner.keep()
         move, trace = best_move, hyper.trace
-        if uniform(rng) < hyper.epsilon:
-            move = pick(rng, position.legal)
-        elif length < opening and position.player == opening % 2:
+        if uniform(rng) < hyper.epsilon or length < random:
+            move, trace = pick(rng, position.legal), hyper.random_trace
+        elif length < contrary and position.player == contrary % 2:
             # What follows a move that is bad on purpose says nothing about the position before.
             move, trace = extreme(policy.values, position.legal, -1.0), 0.0
         for field in range(4):
@@ -128,12 +146,22 @@ def train_episodes(
     start: int,
     stop: int,
 ) -> None:
-    """After each self-play game, the side that won plays one game against a random mover."""
+    """After each self-play game, the side that won plays one game against a random mover.
+
+    Where that game is left out, the last one stands. `curves.won` comes filled with it.
+    """
+    won, no_opening = curves.won[0] > 0, path.moves[:0]
     for episode in range(start, stop):
         policy.learner.begin_episode(episode, hyper.learning_rate - episode * hyper.rate_drop)
         row = episode - start
         winner, curves.td_error[row] = _self_play(game, policy, hyper, path, streams.exploration)
-        result = play_match(game, policy, Opponent(False), winner, 0.0, streams.evaluation)
-        curves.won[row] = result > 0
+        if episode % hyper.evaluate_every == 0:
+            won = (
+                play_match(
+                    game, policy, Opponent(False), winner, no_opening, 0.0, streams.evaluation
+                )
+                > 0
+            )
+        curves.won[row] = won
         for column, count in enumerate(policy.learner.census):
             curves.census[row, column] = count

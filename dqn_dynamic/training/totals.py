@@ -20,6 +20,7 @@ def with_episodes(totals: Totals, curves: "Arrays") -> Totals:
     return {
         "episodes": totals["episodes"] + len(curves["won"]),
         "won": totals["won"] + int(curves["won"].sum()),
+        "last_won": int(curves["won"][-1]),
         "nodes": totals["nodes"] + int(curves["nodes"].sum()),
         **{name: curves[name][-1].item() for name in (*_RUNNING, "shock") if name in curves},
     }

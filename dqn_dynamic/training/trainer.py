@@ -75,7 +75,8 @@ class Trainer:
         for start, stop in chunks(self.episode, self.config.episodes):
             count, began = stop - start, clock()
             census = np.zeros((count, len(self.learner.census)), np.int32)
-            rows = Curves(np.zeros(count, np.uint8), np.zeros(count, np.float32), census)
+            won = np.full(count, self.totals.get("last_won", 0), np.uint8)
+            rows = Curves(won, np.zeros(count, np.float32), census)
             run(train_episodes, *loop, self.streams, rows, start, stop)
             seconds = self.totals["seconds"] + np.linspace(0, clock() - began, count + 1)[1:]
             curves = {
@@ -166,7 +167,7 @@ class Trainer:
             self.learner.load(model)
         if self._has_state:
             arrays = archive.read_arrays(start, "learner/")
-            self.learner.restore(self.learner.state() | arrays if model else arrays)
+            self.learner.restore(self.learner.state() | arrays)
             overwrite(arrays_in(self.streams), archive.read_arrays(start, "streams/"))
         if self._hooks:
             self._hooks.restore(meta["rules"], archive.read_arrays(start, "rules/"))

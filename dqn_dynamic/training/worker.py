@@ -1,19 +1,13 @@
-"""What a worker does: take a trial a few seconds further, and hand its state back.
-
-That is a slice. A worker keeps nothing between slices, so any worker can run the next one, a lost
-worker costs one slice, and the driver can save at any moment without asking anybody.
-"""
+"""What a worker does with a job."""
 
 import json
 import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -24,46 +18,32 @@ from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.cache import kernel_cache
 from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.system.sources import current_fingerprint
-from dqn_dynamic.usercode.loading import Source
+from dqn_dynamic.system.sources import fingerprint as first_fingerprint
+from dqn_dynamic.training.jobs import Job, MatchJob, Slice, State, TrialJob
 from dqn_dynamic.version import PACKAGE
 
 _NOT_WORTH_A_PAUSE = 1.0  # seconds
+_REFUSAL = Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
 _loaded: set[tuple[type[Config], str]] = set()
 
 
-class State(StrEnum):
-    PAUSED = "paused"
-    FINISHED = "finished"
-    DIVERGED = "diverged"
-    FAILED = "failed"  # it raised
-    REFUSED = "refused"  # the worker has other code than the driver
-    LOST = "lost"  # the worker died
-
-
-class Job(NamedTuple):
-    settings: dict[str, Any]
-    code: str  # as the trial's identity has it
-    fingerprint: str  # of the driver's sources
-    seconds: float
-    snapshot: bytes = b""
-    sources: Sequence[Source] = ()  # the user's
-
-
-class Slice(NamedTuple):
-    state: State
-    snapshot: bytes = b""  # once FINISHED, the result without its curves
-    curves: bytes = b""  # an archive of this slice's episodes, if it had any
-    reason: str = ""
-    trace: str = ""
-
-
 def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
-    settings, code, fingerprint, seconds, snapshot, sources = job
+    return _train(job, should_stop) if isinstance(job, TrialJob) else _play(job)
+
+
+def _play(job: MatchJob) -> Slice:
+    if job.fingerprint != first_fingerprint():
+        return _REFUSAL
+    from dqn_dynamic.training.opponents import play_slice
+
+    return play_slice(job)
+
+
+def _train(job: TrialJob, should_stop: Callable[[], bool]) -> Slice:
+    settings, code, _, seconds, snapshot, sources = job
     config = parse_config(settings)
-    if not load(config, fingerprint, should_stop):
-        if should_stop():
-            return Slice(State.PAUSED, snapshot)
-        return Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
+    if not load(config, job.fingerprint, should_stop):
+        return Slice(State.PAUSED, snapshot) if should_stop() else _REFUSAL
     from dqn_dynamic.training.trainer import Trainer
 
     trainer, deadline = Trainer(config, snapshot, code, sources), time.monotonic() + seconds

@@ -6,7 +6,7 @@ from ray.autoscaler.v2.sdk import get_cluster_status
 from dqn_dynamic.cluster.ray_pool import RayPool
 from dqn_dynamic.system.signals import Stop
 from dqn_dynamic.system.sources import fingerprint
-from dqn_dynamic.training.worker import Job, State
+from dqn_dynamic.training.jobs import State, TrialJob
 from tests.commands import QUICK, config, title, wait_for
 
 
@@ -17,7 +17,10 @@ def requested():
 
 def gpu_slice(pool):
     """The processes that ran it."""
-    job, seen = Job(config("episodes=3000", QUICK[1]).model_dump(), "", fingerprint(), 60), set()
+    job, seen = (
+        TrialJob(config("episodes=3000", QUICK[1]).model_dump(), "", fingerprint(), 60),
+        set(),
+    )
     pool.submit("a", job, 0.6)
     assert (pool.has_room(0.4), pool.has_room(0.6), pool.has_room(0)) == (True, False, True)
     while not (answers := pool.poll(0.05)):

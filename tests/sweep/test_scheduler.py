@@ -10,7 +10,8 @@ from dqn_dynamic import archive
 from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.store.folder import Moved
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.training.worker import Slice, State, advance
+from dqn_dynamic.training.jobs import Slice, State
+from dqn_dynamic.training.worker import advance
 from tests.commands import QUICK, checkpoints, hashes, verdicts
 from tests.stored_sweeps import FakePool, in_short_slices, started_from, stored_sweep
 

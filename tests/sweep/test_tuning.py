@@ -15,8 +15,10 @@ from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.sweep.scheduler import Scheduler
+from dqn_dynamic.sweep.trials import Trials
 from dqn_dynamic.sweep.tuning import Tune
-from dqn_dynamic.training.worker import Slice, State, advance
+from dqn_dynamic.training.jobs import Slice, State
+from dqn_dynamic.training.worker import advance
 from tests.commands import EXAMPLE, QUICK, Launch, hashes, plan, runs, table, wait_for
 from tests.stored_sweeps import FakePool, started_from
 
@@ -41,7 +43,9 @@ def search(out, *overrides, budget=30, pool=None, sweep="paper"):
     wanted, pool = plan(sweep, *overrides, tunes=True, budget=budget), pool or FakePool(1, invented)
     with (folder := SweepFolder(out / wanted.name)).tuning.claim():
         strategy = Tune(wanted, inventory := Inventory(folder.tuning))
-        Scheduler(wanted, inventory, strategy, print, lambda _: None).run(pool, pool.stop)
+        Scheduler(Trials(wanted, inventory, strategy, print, lambda _: None), print).run(
+            pool, pool.stop
+        )
     return strategy, folder
 
 

@@ -37,7 +37,7 @@ class CnnConfig(TorchConfig):
         return self
 
     def idle(self) -> set[str]:
-        return super().idle() | {"network.initial_bias", "q.trace", "q.afterstates"}
+        return super().idle() | {"network.initial_bias", "q.trace", "q.cut_traces", "q.afterstates"}
 
     def state_bytes(self) -> float:
         cnn = self.cnn

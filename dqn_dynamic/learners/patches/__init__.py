@@ -29,6 +29,12 @@ class PatchSettings(Section):
         max_length=32,
     )
     growth_episodes: int = setting(2000, "The SOINNs stop changing after this.", ge=1, le=10**7)
+    batch: int = setting(
+        1, "The SOINNs wait for this many positions, then learn them all.", ge=1, le=10**6
+    )
+    rare_gain: float = setting(
+        1.0, "How many times faster the weights of a rare node learn.", ge=1, le=1000
+    )
 
 
 class PatchesConfig(GrowingConfig):
@@ -51,7 +57,7 @@ class PatchesConfig(GrowingConfig):
 
     def state_bytes(self) -> float:
         remembered_winners = sum(8 * 3 ** len(shape) for shape in self.prototype_inputs())
-        return super().state_bytes() + remembered_winners
+        return super().state_bytes() + remembered_winners + 64 * self.patches.batch
 
     def new_learner(self, game: "Game") -> "Learner":
         from dqn_dynamic.learners.patches.features import patches

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dqn_dynamic.compiled.jit import either_method, method
-from dqn_dynamic.compiled.vectors import Sparse, floats, padded, sparse, sum_rows
+from dqn_dynamic.compiled.vectors import Sparse, sparse
 from dqn_dynamic.learners.base import NODES, Arrays
 from dqn_dynamic.learners.deletion import EPISODE, Deletion, deletion_rules
-from dqn_dynamic.learners.features import Shape, list_inputs
+from dqn_dynamic.learners.features import Shape
 from dqn_dynamic.learners.patches import PatchesConfig
+from dqn_dynamic.learners.patches.patterns import NO_INPUT, Patterns, patterns
 from dqn_dynamic.learners.soinn.graph import DOOMED, INPUTS_SEEN, NONE, SIZE, Soinn, empty_soinns
 from dqn_dynamic.learners.soinn.prototypes import Input, empty_input
 
-_GROWING, _GENERATION = range(2)
-_NO_INPUT = -1
+_WAITING, _LEARNED = range(2)
 
 
 class Patches(NamedTuple):
@@ -27,66 +27,94 @@ class Patches(NamedTuple):
     soinns: Soinn
     deletion: Deletion
     inputs: np.ndarray  # int64[shapes, symmetries, longest shape], 64 * plane + square
-    digits: np.ndarray  # float32[inputs, placements], an input's power of 3 in each placement
-    origins: np.ndarray  # float32[placements], the pattern number of an empty patch
-    patterns: np.ndarray  # float32[placements]
-    memory: np.ndarray  # int32[patterns, 2]: the winner's feature, and the generation it is from
-    status: np.ndarray  # int64[2]
+    cache: Patterns
+    batch: np.ndarray  # int64[positions, planes, 2], for the SOINNs to learn
+    positions: np.ndarray  # int64[2]: those in the batch, and all that the network has learned
+    visits: np.ndarray  # int64[features], how often the network has learned from each
     growth_episodes: int
-    nonzero: Sparse
+    rare_gain: float
     x: Input
     seen: Sparse
     kept: Sparse
+    step: Sparse
 
     @method
     def enter_episode(self, episode: int) -> None:
-        self.status[_GROWING] = episode < self.growth_episodes
         self.deletion.link[EPISODE] = episode
 
     @method
-    def match(self, k: int, symmetry: int, planes: np.ndarray) -> None:
-        self.x.clear()
+    def read_patch(self, k: int, symmetry: int, planes: np.ndarray) -> None:
+        """Without a branch on what a square holds, which could not be predicted."""
+        entries, length = self.x.entries, 0
         for dimension, index in enumerate(self.inputs[k, symmetry]):
-            plane, square = divmod(index, 64)
-            if index != _NO_INPUT and (planes[plane, 0] | planes[plane, 1]) >> square & 1:
-                self.x.put(dimension, 1.0 if planes[plane, 0] >> square & 1 else -1.0)
-        self.soinns.at(k).measure(self.x)
+            plane, square = np.uint32(max(index, 0) >> 6), index & 63
+            value = (planes[plane, 0] >> square & 1) - (planes[plane, 1] >> square & 1)
+            value *= index != NO_INPUT
+            self.x.dense[dimension] = entries.values[np.uint32(length)] = value
+            entries.indices[np.uint32(length)] = dimension
+            length += value != 0
+        entries.length[0] = length
 
     @method
     def encode(self, planes: np.ndarray) -> None:
-        list_inputs(planes, self.nonzero)
-        sum_rows(self.patterns, self.origins, self.digits, self.nonzero)
-        shapes, symmetries, _ = self.inputs.shape
-        generation = self.status[_GENERATION]
+        cache, (shapes, symmetries, _) = self.cache, self.inputs.shape
+        cache.show(planes)
+        unknown = 0
         for placement in range(shapes * symmetries):
-            pattern = np.uint32(self.patterns[placement])
-            if self.memory[pattern, 1] != generation:
-                k, symmetry = divmod(placement, symmetries)
-                self.match(k, symmetry, planes)
-                winner = self.soinns.at(k).exact_winner(self.x)
-                self.memory[pattern, 0] = k * self.soinns.alive.shape[1] + winner
-                self.memory[pattern, 1] = generation
-            self.seen.indices[placement] = self.memory[pattern, 0]
+            feature = cache.winners[np.uint32(cache.numbers[placement])] - 1
+            self.seen.indices[placement], unknown = feature, unknown | feature
+        if unknown >= 0:
+            return
+        for k in range(shapes):
+            soinn = self.soinns.at(k)
+            for symmetry in range(symmetries):
+                placement = k * symmetries + symmetry
+                pattern = int(cache.numbers[placement])
+                if not cache.winners[pattern]:
+                    self.read_patch(k, symmetry, planes)
+                    cache.note_winner(pattern, k * len(soinn.alive) + soinn.exact_winner(self.x))
+                self.seen.indices[placement] = cache.winners[pattern] - 1
 
     @method
     def adapt(self, planes: np.ndarray) -> bool:
-        """Each SOINN learns one placement of each position, taking the symmetries in turn."""
         self.kept.assign(self.seen)
-        if not self.status[_GROWING]:
+        if self.deletion.link[EPISODE] >= self.growth_episodes:
             return False
-        self.status[_GENERATION] += 1
+        for plane in range(len(planes)):
+            for side in range(2):
+                self.batch[self.positions[_WAITING], plane, side] = planes[plane, side]
+        self.positions[_WAITING] += 1
+        # The first batches double, so that the network does not wait for its first nodes.
+        return self.positions[_WAITING] > min(
+            len(self.batch) - 1, self.soinns.counts[0, INPUTS_SEEN]
+        )
+
+    @method
+    def restructure(self, weights: np.ndarray, bias: np.ndarray, learning_rate: float) -> None:
+        for position in range(self.positions[_WAITING]):
+            if self.grow(self.batch[position]):
+                self.delete(weights)
+        self.positions[_WAITING] = 0
+        self.cache.forget()
+
+    @method
+    def grow(self, planes: np.ndarray) -> bool:
+        """Each SOINN learns one placement of each position, taking the symmetries in turn."""
         self.deletion.remember(self.soinns.counts[0, INPUTS_SEEN], planes)
         is_due = False
         for k in range(len(self.inputs)):
             soinn = self.soinns.at(k)
-            self.match(k, soinn.counts[INPUTS_SEEN] % self.inputs.shape[1], planes)
-            if soinn.absorb(self.x) != NONE:
+            self.read_patch(k, soinn.counts[INPUTS_SEEN] % self.inputs.shape[1], planes)
+            soinn.measure(self.x)
+            newborn = soinn.absorb(self.x)
+            if newborn != NONE:
                 self.deletion.census[NODES + k] = soinn.counts[SIZE]
+                self.visits[k * len(soinn.alive) + newborn] = 0
             is_due |= soinn.counts[DOOMED] > 0 or soinn.cleanup_is_due()
         return is_due
 
     @method
-    def restructure(self, weights: np.ndarray, bias: np.ndarray, learning_rate: float) -> None:
+    def delete(self, weights: np.ndarray) -> None:
         slots = self.soinns.alive.shape[1]
         for k in range(len(self.inputs)):
             self.deletion.prune(self.soinns.at(k), k, weights[k * slots : (k + 1) * slots])
@@ -96,7 +124,19 @@ class Patches(NamedTuple):
 
     @either_method
     def direction(self) -> tuple[Sparse, float]:
-        return self.kept, 1.0
+        """A node that a share f of positions show takes a step of g / sqrt(1 + (g² - 1) f)."""
+        if self.rare_gain == 1:
+            return self.kept, 1.0
+        step = self.step
+        step.assign(self.kept)
+        self.positions[_LEARNED] += 1
+        gain = np.float32(self.rare_gain)
+        slope = np.float32((self.rare_gain**2 - 1) / self.positions[_LEARNED])
+        for entry in range(step.length[0]):
+            self.visits[step.indices[entry]] += 1
+            visits = np.float32(self.visits[step.indices[entry]])
+            step.values[entry] *= gain / np.sqrt(np.float32(1) + slope * visits)
+        return step, 1.0
 
     def running_means(self) -> None:
         return None
@@ -114,7 +154,7 @@ class Patches(NamedTuple):
         return self.deletion.census
 
     def shape(self) -> Shape:
-        return Shape(len(self.digits) // 64, self.soinns.alive.size, dense=False)
+        return Shape(self.batch.shape[1], self.soinns.alive.size, dense=False)
 
     def model(self) -> Arrays:
         return self.soinns.model() | {"inputs": self.inputs}
@@ -127,30 +167,23 @@ def patches(config: PatchesConfig, symmetries: np.ndarray) -> Patches:
     shapes = [np.array(shape) for shape in config.prototype_inputs()]
     longest, placements = max(map(len, shapes)), len(shapes) * len(symmetries)
     planes = int(max(map(max, shapes))) // 64 + 1
-    inputs = np.full((len(shapes), len(symmetries), longest), _NO_INPUT)
-    digits, origins = floats(64 * planes, padded(placements)), floats(padded(placements))
-    # Patterns are numbered in balanced ternary. The limits on shapes keep that exact in float32.
-    pattern_count = 0
+    inputs = np.full((len(shapes), len(symmetries), longest), NO_INPUT)
     for k, shape in enumerate(shapes):
         inputs[k, :, : len(shape)] = shape - shape % 64 + symmetries[:, shape % 64]
-        for placement, placed in enumerate(inputs[k, :, : len(shape)], k * len(symmetries)):
-            digits[placed, placement] = 3 ** np.arange(len(shape))
-            origins[placement] = pattern_count + 3 ** len(shape) // 2
-        pattern_count += 3 ** len(shape)
-    seen = sparse(placements)
+    soinns, seen = empty_soinns(len(shapes), longest, config.soinn), sparse(placements)
     seen.values[:placements], seen.length[0] = 1, placements
     return Patches(
-        soinns=empty_soinns(len(shapes), longest, config.soinn),
+        soinns=soinns,
         deletion=deletion_rules(config, len(shapes), planes),
         inputs=inputs,
-        digits=digits,
-        origins=origins,
-        patterns=floats(padded(placements)),
-        memory=np.zeros((pattern_count, 2), np.int32),
-        status=np.array([True, 1]),
+        cache=patterns(inputs, planes),
+        batch=np.zeros((config.patches.batch, planes, 2), np.int64),
+        positions=np.zeros(2, np.int64),
+        visits=np.zeros(soinns.alive.size, np.int64),
         growth_episodes=config.patches.growth_episodes,
-        nonzero=sparse(64 * planes),
+        rare_gain=config.patches.rare_gain,
         x=empty_input(longest),
         seen=seen,
         kept=sparse(placements),
+        step=sparse(placements),
     )

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dqn_dynamic.compiled.bits import count, first, rest
 from dqn_dynamic.compiled.jit import either_method, method
 from dqn_dynamic.compiled.simd import LANES
-from dqn_dynamic.compiled.vectors import argmin, floats, padded, squared_distance
+from dqn_dynamic.compiled.vectors import argmin, at_most, floats, index_of, padded, squared_distance
 from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.soinn.edges import END, Edges, no_edges
 from dqn_dynamic.learners.soinn.prototypes import Input, Prototypes, no_prototypes
@@ -56,18 +57,26 @@ class Soinn(NamedTuple):
         if self.counts[SIZE] == 0:
             return NONE
         distances = self.distances[: self.counts[EXTENT]]
-        self.prototypes.distances_to(x, distances)
-        winner = self.counts[WINNER] = argmin(distances)
+        winner = self.counts[WINNER] = index_of(
+            distances, self.prototypes.distances_to(x, distances)
+        )
         distances[winner] = squared_distance(self.prototypes.vectors[winner], x.dense)
         return winner
 
     @method
     def exact_winner(self, x: Input) -> int:
-        """Decide among near ties in float64, for features that a wrong winner would change."""
-        winner, least = 0, np.inf
-        limit = self.distances[self.counts[WINNER]] + np.float32(_NEAR_TIE)
-        for slot in range(self.counts[EXTENT]):
-            if self.distances[slot] <= limit:
+        """Decides among near ties in float64, for features that a wrong winner would change."""
+        distances = self.distances[: self.counts[EXTENT]]
+        limit = self.prototypes.distances_to(x, distances) + _NEAR_TIE
+        winner, ties = 0, 0
+        for block in range(0, len(distances), LANES):
+            near = at_most(distances, block, limit)
+            winner, ties = block + first(near) if near else winner, ties + count(near)
+        least = np.inf
+        for block in range(0, len(distances) if ties > 1 else 0, LANES):
+            near = at_most(distances, block, limit)
+            while near:
+                slot, near = block + first(near), rest(near)
                 distance, vector = 0.0, self.prototypes.vectors[slot]
                 for index in range(len(self.prototypes.transposed)):
                     distance += (np.float64(vector[index]) - x.dense[index]) ** 2

@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dqn_dynamic.compiled import simd
 from dqn_dynamic.compiled.jit import either_method, method
-from dqn_dynamic.compiled.simd import LANES
+from dqn_dynamic.compiled.simd import LANES, load_like
 from dqn_dynamic.compiled.vectors import (
     Sparse,
     add_outer,
     blend,
     dot,
     floats,
-    padded,
+    row_width,
+    rows_added,
     sparse,
     squared_distance,
-    sum_rows,
 )
 
 _MOVES_BETWEEN_COPIES = 64  # bounds the rounding error that the transposed copy gathers
@@ -46,7 +47,7 @@ class Input(NamedTuple):
 
 
 def empty_input(dimensions: int) -> Input:
-    return Input(sparse(dimensions), floats(padded(dimensions)))
+    return Input(sparse(dimensions), floats(row_width(dimensions)))
 
 
 class Prototypes(NamedTuple):
@@ -95,12 +96,18 @@ class Prototypes(NamedTuple):
             steps[slot] = 0
 
     @method
-    def distances_to(self, x: Input, out: np.ndarray) -> None:
-        """Squared distances to the first len(out) slots, good to about 1e-5."""
-        sum_rows(out, self.steps, self.transposed, x.entries)
-        x_norm, two = np.float32(x.entries.length[0]), np.float32(2)
-        for slot in range(len(out)):
-            out[slot] = self.norms[slot] + x_norm - two * self.scale[slot] * out[slot]
+    def distances_to(self, x: Input, out: np.ndarray) -> float:
+        """Squared distances to the first len(out) slots, good to about 1e-5. Returns the least."""
+        entries, like, least = x.entries, simd.whole(), simd.splat(np.inf)
+        x_norm = simd.splat(entries.length[0])
+        for at in range(0, len(out), LANES):
+            products = rows_added(like, self.transposed, at, entries)
+            lengths = simd.add(load_like(like, self.norms, at), x_norm)
+            scaled = simd.multiply(load_like(like, self.scale, at), products)
+            distances = simd.multiply_add(-2, scaled, lengths)
+            simd.store_like(out, at, distances)
+            least = simd.minimum(distances, least)
+        return simd.lane_minimum(least)
 
     @method
     def between(self, slot: int, other: int) -> float:
@@ -112,7 +119,7 @@ def no_prototypes(count: int, slots: int, dimensions: int) -> Prototypes:
     norms = floats(count, slots)
     norms[...] = np.inf
     return Prototypes(
-        vectors=floats(count, slots, padded(dimensions)),
+        vectors=floats(count, slots, row_width(dimensions)),
         norms=norms,
         transposed=floats(count, dimensions, slots + _ROW_SKEW),
         scale=floats(count, slots),

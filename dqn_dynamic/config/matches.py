@@ -1,0 +1,58 @@
+"""How matches are to be played, checked before the first game."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dqn_dynamic.config.files import read_text
+from dqn_dynamic.config.plan import counted
+from dqn_dynamic.errors import BadInput
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from dqn_dynamic.games.base import Game
+
+RANDOM = "random"
+_MOST_GAMES, _MOST_RANDOM_OPENINGS, _MOST_FILE_BYTES = 10**7, 50_000, 2 << 20
+
+
+@dataclass(frozen=True)
+class Terms:
+    games: int | None  # of one match; without it, as many as the openings allow of `usual_games`
+    usual_games: int
+    openings: str | Path | None
+    seed: int
+    move_seconds: float
+
+    def __post_init__(self) -> None:
+        if self.games is not None and not 2 <= self.games <= _MOST_GAMES:
+            raise BadInput(f"games takes 2 to {_MOST_GAMES:,}, not {self.games}.")
+        if self.openings is not None and self.games and self.games % 2:
+            raise BadInput("Each opening is played from both sides, so games must be even.")
+        if self.seed < 0 or not 0 < self.move_seconds <= 10**5:
+            raise BadInput("seed takes 0 or more, and move-seconds above 0 up to 100,000.")
+
+    def drawn(self, game: "Game", rounds: int = 1) -> "np.ndarray":
+        """[rounds, pairs of games, moves]. No opening comes twice, since its games would too."""
+        import numpy as np
+
+        from dqn_dynamic.games.openings import listed_openings, random_openings
+
+        pairs, listed = (self.games or self.usual_games) // 2, None
+        if self.openings != RANDOM:
+            path = Path(str(self.openings)).expanduser()
+            listed = listed_openings(game, read_text(path, limit=_MOST_FILE_BYTES), str(path))
+        most = _MOST_RANDOM_OPENINGS if listed is None else len(listed)
+        pairs = pairs if self.games else max(1, min(pairs, most // rounds))
+        if rounds * pairs > most:
+            asked = f"{2 * pairs:,}" + f" in each of {rounds} rounds" * (rounds > 1)
+            raise BadInput(
+                f"{self.openings} gives {counted(most, 'different opening')}, for {2 * most:,} "
+                f"games, and {asked} would repeat some."
+            )
+        if listed is None:
+            chosen = random_openings(game, rounds * pairs, self.seed)
+        else:
+            chosen = np.random.default_rng(self.seed).permutation(listed)[: rounds * pairs]
+        return chosen.reshape(rounds, pairs, -1)

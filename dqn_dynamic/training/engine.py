@@ -1,0 +1,126 @@
+"""An Othello program as a player, over the Go Text Protocol."""
+
+import os
+import queue
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from typing import IO, NoReturn, cast
+
+import numpy as np
+
+from dqn_dynamic.errors import BadInput, Error
+from dqn_dynamic.games.base import COLOURS, Game, Position, square_name
+from dqn_dynamic.games.opponents import NO_MOVE
+from dqn_dynamic.games.transcript import legal_by_name
+
+_LONGEST_LINE, _WAITING_LINES = 4096, 100
+
+
+class Engine:
+    """No shell reads the command. A forced pass is neither sent nor asked for."""
+
+    def __init__(self, command: str, move_seconds: float, folder: str | None = None) -> None:
+        self.resignations, self._name, self._seconds = 0, f"gtp:{command}", move_seconds
+        self._moves: list[tuple[int, int]] = []
+        self._known: int | None = None  # how many of those the engine has; None before a game
+        self._lines: queue.Queue[bytes] = queue.Queue(_WAITING_LINES)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            program, *arguments = shlex.split(command) or [""]
+            self._process = subprocess.Popen(
+                [os.path.expanduser(program), *arguments],  # noqa: PTH111
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                cwd=folder,
+                start_new_session=True,  # so that its own children can be ended with it
+            )
+        except (OSError, ValueError) as error:
+            self._log.close()
+            reason = getattr(error, "strerror", error) if command.strip() else "it is empty"
+            raise BadInput(f"Cannot start the engine {self._name}: {reason}.") from None
+        threading.Thread(target=self._read, daemon=True).start()
+        try:
+            self._ask("boardsize 8")
+        except BaseException:
+            self.close()
+            raise
+
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        if self._known is None:
+            self._ask("clear_board")
+        for colour, move in self._moves[self._known :]:
+            self._ask(f"play {COLOURS[colour]} {square_name(move)}")
+        self._known = len(self._moves) + 1
+        answer, legal = (
+            self._ask(f"genmove {COLOURS[position.player]}"),
+            legal_by_name(game, position),
+        )
+        if answer.lower() == "resign":
+            self.resignations += 1
+            return NO_MOVE
+        if answer.lower() not in legal:
+            played = "".join(square_name(move) for _, move in self._moves) or "the start"
+            self._fail(
+                f"played {answer[:40]!r} after {played}, and only {', '.join(legal)} are legal"
+            )
+        return legal[answer.lower()]
+
+    def observe(self, colour: int, move: int) -> None:
+        if move == NO_MOVE:
+            self._moves, self._known = [], None
+        else:
+            self._moves.append((colour, move))
+
+    def close(self) -> None:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            self._send("quit")
+            self._process.wait(0.2)
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        with suppress(OSError):
+            cast(IO[bytes], self._process.stdin).close()
+        self._log.close()
+
+    def _send(self, command: str) -> None:
+        os.write(cast(IO[bytes], self._process.stdin).fileno(), f"{command}\n".encode())
+
+    def _ask(self, command: str) -> str:
+        """An answer begins with = or ?. Any other line is a greeting or a comment."""
+        with suppress(BrokenPipeError):  # the end of its output will say so
+            self._send(command)
+        deadline, line = time.monotonic() + self._seconds, b"\n"
+        while not line.startswith((b"=", b"?")):
+            with suppress(queue.Empty):
+                line = self._lines.get(timeout=max(deadline - time.monotonic(), 0))
+            if not line:
+                self._fail(f"ended without answering `{command}`{self._last_words()}")
+            if time.monotonic() > deadline:
+                self._fail(
+                    f"did not answer `{command}` in {self._seconds:g} s. "
+                    "If it is only slow, raise --move-seconds"
+                )
+        answer = line[1:].decode(errors="replace").strip()
+        if line.startswith(b"?"):
+            self._fail(f"refused `{command}`: {answer[:200]}")
+        return answer
+
+    def _read(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as output, suppress(queue.Full):
+            for line in iter(lambda: output.readline(_LONGEST_LINE), b""):
+                self._lines.put(line, timeout=self._seconds)
+            self._lines.put(b"", timeout=self._seconds)
+
+    def _last_words(self) -> str:
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
+        words = " ".join(self._log.read().decode(errors="replace").split())
+        return f". Its last words: {words.rstrip('.')}" if words else ""
+
+    def _fail(self, problem: str) -> NoReturn:
+        raise Error(f"The engine {self._name} {problem}.")
