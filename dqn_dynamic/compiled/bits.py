@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 
 from dqn_dynamic.compiled.jit import kernel
 
+_RANKS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float32)  # by byte
+
 
 def bitboard(unsigned: int) -> int:
     return unsigned - (1 << 64) if unsigned >> 63 else unsigned
@@ -28,8 +30,8 @@ def squares(board: int) -> list[int]:
 
 def unpack(planes: np.ndarray) -> np.ndarray:
     """Bitboards, int64[..., planes, 2], as float32[..., planes, 8, 8]."""
-    bits = np.unpackbits(planes.view(np.uint8), axis=-1, bitorder="little").astype(np.float32)
-    return (bits[..., :64] - bits[..., 64:]).reshape(*planes.shape[:-1], 8, 8)
+    bits = _RANKS.take(planes.view(np.uint8), axis=0)
+    return bits[..., :8, :] - bits[..., 8:, :]
 
 
 @intrinsic

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numba
@@ -65,3 +65,9 @@ def either_method(function: F) -> F:
 def method(function: F) -> F:
     """Like `kernel`, for a NamedTuple's method."""
     return kernel(either_method(function))
+
+
+def bound(compiled: Any, *args: Any) -> Callable[[], Any]:
+    """A compiled method with its arguments, whose types Numba then need not find at every call."""
+    args = compiled.__self__, *args
+    return partial(compiled.dispatcher.compile(tuple(map(numba.typeof, args))), *args)

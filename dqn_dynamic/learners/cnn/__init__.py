@@ -52,7 +52,7 @@ class CnnConfig(TorchConfig):
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         from dqn_dynamic.learners.cnn.learner import convolutional_network
-        from dqn_dynamic.learners.pytorch.base import to_tensors
+        from dqn_dynamic.learners.pytorch.modules import to_tensors
 
         network = convolutional_network(self)
         network.load_state_dict(to_tensors(model))

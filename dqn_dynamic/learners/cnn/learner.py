@@ -7,14 +7,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import conv2d, leaky_relu_
 
 from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.learners.base import NODES, Arrays, arrays_in, overwrite, prefixed, section
 from dqn_dynamic.learners.cnn import CnnConfig
-from dqn_dynamic.learners.pytorch.base import TorchLearner, to_arrays, to_tensors
-from dqn_dynamic.learners.pytorch.modules import Head, layer_sizes, own_network
+from dqn_dynamic.learners.pytorch.base import TorchLearner
+from dqn_dynamic.learners.pytorch.modules import (
+    Head,
+    layer_sizes,
+    own_network,
+    to_arrays,
+    to_tensors,
+)
 
 _LEGAL_PLANE = 1
 
@@ -23,14 +29,15 @@ class ConvolutionalNetwork(Head):
     def __init__(self, config: CnnConfig) -> None:
         channels = [4, *[config.cnn.channels] * config.cnn.convolutions]
         super().__init__(layer_sizes(config, 64 * config.cnn.channels), config.network.leak)
+        self._of_layers = 2 * len(self.layers)  # these weights come first
         self.convolutions = nn.ModuleList(
             nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(channels)
         )
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        for convolution in self.convolutions:
-            x = leaky_relu(convolution(x), self.leak)
-        return super().forward(x.flatten(1))
+    def outputs(self, weights: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+        for at in range(self._of_layers, len(weights), 2):
+            x = leaky_relu_(conv2d(x, weights[at], weights[at + 1], 1, 1), self.leak)
+        return super().outputs(weights[: self._of_layers], x.flatten(-3))
 
 
 def convolutional_network(config: CnnConfig) -> nn.Module:
@@ -69,7 +76,7 @@ class DeepQNetwork(TorchLearner):
         )
 
     def evaluate(self, outputs: int) -> None:
-        self.fill_q(unpack(self.planes))
+        self.fill_q(unpack(self.planes)[self.as_input])
 
     def keep(self) -> None:
         self.kept_planes[...], self.kept_q[...] = self.planes, self.q
@@ -90,14 +97,14 @@ class DeepQNetwork(TorchLearner):
 
     def _train(self, batch: np.ndarray) -> None:
         replay = self.replay
+        after = unpack(replay.after[batch])
         with torch.no_grad():
-            after = self.tensor(unpack(replay.after[batch]))
-            illegal = after[:, _LEGAL_PLANE].flatten(1) == 0
-            best_next = self.target(after).masked_fill(illegal, -torch.inf).amax(1)
-            targets = self.tensor(replay.reward[batch])
-            targets += self.tensor(replay.discount[batch]) * best_next
+            later = self.target(self.tensor(after)).numpy(force=True)
+        is_legal = after[:, _LEGAL_PLANE].reshape(later.shape) != 0
+        best_next = np.where(is_legal, later, -np.inf).max(1)
+        targets = replay.reward[batch] + replay.discount[batch] * best_next
         values = self.learning(self.tensor(unpack(replay.before[batch])))
-        self.backpropagate(values.gather(1, self.tensor(replay.move[batch, None]))[:, 0], targets)
+        self.backpropagate(values, (np.arange(len(batch)), replay.move[batch]), targets)
         self.optimizer.step()
 
     def state(self) -> Arrays:

@@ -108,12 +108,16 @@ class Similarities(NamedTuple):
                     means[slot] = live[slot] = 0
                     self.kept.values[k * slots + slot] = self.step.values[k * slots + slot] = 0
 
+    @method
+    def bias_input(self) -> float:
+        total = 1.0
+        for k in range(len(self.owned)):
+            total -= dot(self.step.values[self.span(k)], self.centring.means[k])
+        return total
+
     @either_method
     def direction(self) -> tuple[Sparse, float]:
-        bias_input = 1.0
-        for k in range(len(self.owned)):
-            bias_input -= dot(self.step.values[self.span(k)], self.centring.means[k])
-        return self.step, bias_input
+        return self.step, self.bias_input()
 
     def running_means(self) -> np.ndarray | None:
         return self.centring.means if self.centring.enabled else None

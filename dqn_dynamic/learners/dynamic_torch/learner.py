@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from dqn_dynamic.compiled.jit import bound
 from dqn_dynamic.compiled.vectors import floats, padded
 from dqn_dynamic.errors import Error
 from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section
@@ -26,7 +27,17 @@ class DynamicTorch(TorchLearner):
         super().__init__(config, head)
         self.layer1 = _first_linear(head, shape.features)
         nn.init.zeros_(self.layer1.weight)  # so that a birth changes no output
+        self.layer1.weight.requires_grad_(False)  # `learn` gives it the centred gradient
+        self._weight, self._bias = self.layer1.weight, self.layer1.bias
         self.planes = np.zeros((shape.planes, 2), np.int64)
+        self._encode, self._adapt = (
+            bound(each, self.planes) for each in (self.features.encode, self.features.adapt)
+        )
+        self._bias_input = bound(self.features.bias_input)
+        self._seen, self._kept = (
+            self.features.seen.values[self.as_input],
+            self.features.kept.values[self.as_input],
+        )
         self.census = self.features.census()
         # The first layer as p1 and p2 want it: a padded row for each node, and the bias last.
         self.rows = floats(shape.features + 1, padded(self.layer1.out_features))
@@ -41,20 +52,23 @@ class DynamicTorch(TorchLearner):
     @torch.no_grad()
     def head(self, sums: np.ndarray) -> np.ndarray:
         flat = self.tensor(sums.astype(np.float32).reshape(-1, sums.shape[-1]))
-        with self.layer1.register_forward_hook(lambda *_: flat):
-            outputs = self.network(flat.new_zeros(len(flat), self.layer1.in_features))
+        name = next(name for name, each in self.network.named_parameters() if each is self._bias)
+        nothing = flat.new_zeros(len(flat), self.layer1.in_features)
+        outputs = torch.func.functional_call(self.network, {name: flat}, nothing)
         return outputs.cpu().numpy().reshape(*sums.shape[:-1], -1)
 
     def evaluate(self, outputs: int) -> None:
-        self.features.encode(self.planes)
+        self._encode()
         if outputs:
-            self.fill_q(self.features.seen.values)
+            self.fill_q(self._seen)
+
+    def keep(self) -> None:
+        if self._adapt():
+            self._restructure()
 
     @torch.no_grad()
-    def keep(self) -> None:
-        if not self.features.adapt(self.planes):
-            return
-        weight, bias = self.layer1.weight, self.layer1.bias
+    def _restructure(self) -> None:
+        weight, bias = self._weight, self._bias
         rows = torch.from_numpy(self.rows)[:, : len(bias)]
         rows[:-1], rows[-1] = weight.T, bias
         self.features.restructure(
@@ -69,13 +83,14 @@ class DynamicTorch(TorchLearner):
                 moment[:, empty] = 0
 
     def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
-        kept = self.tensor(self.features.kept.values)
-        value = self.learning(kept[None])[0, output] if self.is_own else self.network(kept)[output]
-        error = self.backpropagate(value, reward + discount * best_next)
-        direction, bias_input = self.features.direction()
-        delta = cast(torch.Tensor, self.layer1.bias.grad)
-        self.layer1.weight.grad = torch.outer(delta, self.tensor(direction.values))
-        delta *= bias_input
+        values, chosen = (
+            self.learning(self.tensor(self._kept)),
+            (0, output) if self.is_own else output,
+        )
+        error = self.backpropagate(values, chosen, reward + discount * best_next)
+        delta = cast(torch.Tensor, self._bias.grad)
+        self._weight.grad = torch.outer(delta, self.tensor(self.features.step.values))
+        delta.mul_(self._bias_input())
         self.optimizer.step()
         return float(error)
 

@@ -2,6 +2,9 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,15 +12,8 @@ from torch import nn
 
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.learners.base import Arrays, prefixed, section
+from dqn_dynamic.learners.pytorch.modules import Head, to_arrays, to_tensors
 from dqn_dynamic.learners.pytorch.settings import TorchConfig
-
-
-def to_arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
-    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
-
-
-def to_tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
 class TorchLearner:
@@ -25,39 +21,51 @@ class TorchLearner:
         if config.device == "cuda":  # cuBLAS repeats its sums only with this
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         self.config, self.is_own = config, config.torch.network != "standard"
-        self.device = torch.device(config.device)
-        self.network = network.to(self.device)
+        self._has_gpu, self.network = config.device == "cuda", network.to(config.device)
+        # An index for one position: a user's network takes a batch, and ours are faster without.
+        self.as_input: Any = None if self.is_own else ...
         self.q = np.zeros(64, np.float32)
-        optimizer = getattr(torch.optim, config.torch.optimizer)
-        self.optimizer = optimizer(self.network.parameters(), lr=config.q.learning_rate)
+        weights = self._weights = list(self.network.parameters())
+        self.optimizer = getattr(torch.optim, config.torch.optimizer)(
+            weights, config.q.learning_rate, foreach=self._has_gpu
+        )
+        self.acting: Callable[[torch.Tensor], torch.Tensor] = torch.no_grad()(network.__call__)
+        self.learning: Callable[[torch.Tensor], torch.Tensor] = self._in_training_mode
+        if isinstance(network, Head):
+            self.acting = partial(network.outputs, [each.detach() for each in weights])
+            self.learning = partial(network.outputs, weights)
 
     def begin_episode(self, episode: int, learning_rate: float) -> None:
         self.optimizer.param_groups[0]["lr"] = learning_rate
         if self.is_own:  # it may draw random numbers, which must not depend on where it resumed
             torch.manual_seed(int(stream(self.config.seed + (episode << 54), Purpose.DROPOUT)[0]))
 
-    def learning(self, inputs: torch.Tensor) -> torch.Tensor:
-        """The outputs to learn from. A user's network may act otherwise then, as dropout does."""
-        if not self.is_own:
-            return self.network(inputs)
+    def _in_training_mode(self, inputs: torch.Tensor) -> torch.Tensor:
+        """A user's network may act otherwise then, as dropout does."""
         outputs = self.network.train()(inputs)
         self.network.eval()
         return outputs
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return torch.as_tensor(array, device="cuda") if self._has_gpu else torch.from_numpy(array)
 
-    @torch.no_grad()
     def fill_q(self, inputs: np.ndarray) -> None:
-        values = self.network(self.tensor(inputs[None]))[0].cpu().numpy()
-        self.q[: len(values)] = values
+        values = self.acting(self.tensor(inputs)).numpy(force=True)
+        self.q[: values.size] = values
 
-    def backpropagate(self, outputs: torch.Tensor, targets: torch.Tensor | float) -> torch.Tensor:
-        """The gradient of half the squared distance to eq. (1)'s teacher. Returns the TD errors."""
-        errors = targets - outputs.detach()
-        clip, alpha = self.config.q.td_clip, self.config.q.alpha
-        self.optimizer.zero_grad()
-        outputs.backward(errors.clamp(-clip, clip) * (-alpha / outputs.numel()))
+    def backpropagate(self, outputs: torch.Tensor, chosen: Any, targets: Any) -> Any:
+        """The gradient of half the squared distance from `outputs[chosen]` to eq. (1)'s teacher.
+
+        Returns the TD errors.
+        """
+        q, gradient = self.config.q, np.zeros(outputs.shape, np.float32)
+        errors = targets - outputs.numpy(force=True)[chosen]
+        gradient[chosen] = np.minimum(np.maximum(errors, -q.td_clip), q.td_clip) * (
+            -q.alpha / errors.size
+        )
+        for weight in self._weights:
+            weight.grad = None
+        torch.autograd.backward(outputs, self.tensor(gradient))
         return errors
 
     def state(self) -> Arrays:

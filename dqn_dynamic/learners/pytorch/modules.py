@@ -4,12 +4,19 @@ from itertools import pairwise
 
 import torch
 from torch import nn
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import leaky_relu_, linear
 
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Error
 from dqn_dynamic.learners.base import Arrays, output_count
-from dqn_dynamic.learners.pytorch.base import to_tensors
+
+
+def to_arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
+def to_tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
 class Head(nn.Module):
@@ -21,10 +28,15 @@ class Head(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        *hidden, last = self.layers
-        for layer in hidden:
-            x = leaky_relu(layer(x), self.leak)
-        return last(x)
+        return self.outputs(list(self.parameters()), x)
+
+    def outputs(self, weights: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+        """For one position, calling the modules would take longer than their arithmetic."""
+        for at in range(0, len(weights), 2):
+            weight, bias, x = weights[at], weights[at + 1], leaky_relu_(x, self.leak) if at else x
+            # On a vector, `linear` gives autograd three times the steps.
+            x = torch.addmv(bias, weight, x) if x.ndim == 1 else linear(x, weight, bias)
+        return x
 
 
 def own_network(config: Config, shape: tuple[int, ...]) -> nn.Module | None:
