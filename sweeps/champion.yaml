@@ -9,24 +9,24 @@ settings:
   evaluate_every: 20
   evaluation.window: 10000
   q.afterstates: true
-  q.trace: 0.6
+  q.trace: 0.56
   q.cut_traces: true
   q.final_rate_share: 0.02
-  q.gamma: 1
-  q.epsilon: 0.03
-  q.random_opening: 12
+  q.gamma: 0.991
+  q.epsilon: 0.036
+  q.random_opening: 15
   q.margin_share: 1
   network.leak: 0.1
 variants:
   patches:
     learner: patches
-    episodes: 1800000
-    q.learning_rate: 0.01
+    episodes: 2000000
+    q.learning_rate: 0.015
     soinn.max_nodes: 16384
     soinn.cleanup_period: 1000000
-    patches.growth_episodes: 8000
+    patches.growth_episodes: 10000
     patches.batch: 20000
-    patches.rare_gain: 10
+    patches.rare_gain: 20
     patches.shapes:
       - discs:a1b1c1d1e1f1g1h1b2g2
       - discs:a1b1c1a2b2c2a3b3c3

@@ -62,12 +62,17 @@ if __name__ == "__main__":
             f"soinn.max_nodes={rng.choice([2, 3, 17, 64, 65, 300])}",
             f"soinn.max_age={rng.choice([1, 2, 12, 1000])}",
             f"soinn.cleanup_period={rng.choice([1, 7, 100, 1000])}",
-            f"network.hidden={rng.choice([1, 33, 64, 130])}",
+            f"network.hidden={rng.choice([1, 17, 33, 130])}",
             f"deletion.heir={rng.choice(['cosine', 'nearest'])}",
             f"deletion.p2_zero_weights={rng.choice(['ordinary', 'delete', 'retire'])}",
             f"q.trace={rng.choice([0, 0.5])}",
             *(
-                ["learner=patches", "patches.shapes=[discs:a1,legal:a1b1c1,stable:h8g8h7g7]"]
+                [
+                    "learner=patches",
+                    "patches.shapes=[discs:a1,legal:a1b1c1,stable:h8g8h7g7]",
+                    f"patches.batch={1 + seed % 8 * 20}",
+                    "patches.rare_gain=2",
+                ]
                 if seed % 4 == 0
                 else [
                     f"sparsity.l1={rng.choice([0, 1e-3])}",

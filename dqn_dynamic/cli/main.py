@@ -1,5 +1,6 @@
 """The entry point and its exit codes. A command's module loads only when that command runs."""
 
+import gc
 import importlib
 import os
 import sys
@@ -33,6 +34,8 @@ def main() -> int:
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    finally:
+        gc.freeze()  # or Python spends half a second on Numba's and Matplotlib's cycles at exit
 
 
 def _is_utf8() -> bool:

@@ -22,6 +22,11 @@ _OUTAGE_SECONDS = 90  # that a cluster's head may be away
 _WORK_SECONDS = 900  # without any answer: time for an autoscaler to start a node
 _MOST_RESTARTS = 2  # of a private Ray, in a row, with no progress between them
 _LARGEST_REQUEST = 1000
+# One machine needs no metrics, nor ten reports a second of its resources.
+_QUIET = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+}
 
 
 class ClusterLost(Error):
@@ -91,6 +96,10 @@ class RayPool:
             raise ClusterLost(f"No work was done for {_WORK_SECONDS // 60} minutes: Ray {cause}.")
         return answers
 
+    def release(self) -> None:
+        """Lets Ray end, which `close` would wait for."""
+        self._ray.close()
+
     def close(self) -> None:
         self._ray.dismiss(patience=1.5)
         self._log.close()
@@ -132,6 +141,7 @@ class RayPool:
         if not address:
             environment = ray_environment(self._scratch, own_ip)
             environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+            environment |= _QUIET
             environment["TMPDIR"] = str(self._scratch)
             options = {"num_cpus": self._workers, "include_dashboard": False}
             options["_temp_dir"] = str(self._scratch)

@@ -37,7 +37,8 @@ class KernelCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError), self._lock():
             try:
-                return super().load_overload(signature, context)
+                # Numba would first load all that compiling needs, which takes a quarter second.
+                return self._load_overload(signature, context)
             except Exception:  # pickle and LLVM each have many ways to reject a damaged file
                 self.flush()
         return None

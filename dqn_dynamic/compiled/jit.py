@@ -23,9 +23,9 @@ _INLINED = {**_CALLEE, "forceinline": True}
 _method_arities: dict[str, int] = {}
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, nogil: bool = False) -> F:
     """Always runs compiled, whoever calls it. It may return an array only to another kernel."""
-    dispatcher = numba.njit(pipeline_class=EntryCompiler, **_OPTIONS)(function)
+    dispatcher = numba.njit(pipeline_class=EntryCompiler, nogil=nogil, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
 
     # Compiled callers get their own copy, which skips the slow-to-build Python entry point.

@@ -1,7 +1,10 @@
 """Keeping a sweep's report true of its trials. Each page ends with a stamp of what it shows."""
 
+import importlib
+import os
 import re
 import shutil
+from contextlib import suppress
 
 from dqn_dynamic.archive import digest
 from dqn_dynamic.config.question import Question
@@ -20,6 +23,13 @@ def write_report(results: Results, say: Say, force: bool = False) -> None:
     elif not force:
         return
     write_page(Summary(results, results.plan.compare), results.folder, stamp, say)
+
+
+def prepare_report() -> None:
+    """Loads what drawing needs, which can be done while the trials run."""
+    for module in ("dqn_dynamic.report.figures", "scipy.special"):
+        importlib.import_module(module)
+    importlib.import_module("dqn_dynamic.report.canvas").rehearse()
 
 
 def write_brief_report(results: Results, is_running: bool) -> None:
@@ -49,7 +59,10 @@ def current_page(results: Results) -> str | None:
 
 
 def _stamp_of(folder: SweepFolder) -> str:
-    ending = folder.report.read_bytes()[-100:] if folder.report.exists() else b""
+    ending = b""
+    with suppress(FileNotFoundError), folder.report.open("rb") as page:
+        page.seek(max(0, page.seek(0, os.SEEK_END) - 100))
+        ending = page.read()
     return found[1].decode() if (found := re.search(rb"<!-- ([\w-]+) -->\s*$", ending)) else ""
 
 

@@ -8,20 +8,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from dqn_dynamic.report.words import text_width
 from dqn_dynamic.system.cache import cache_root
 
-with patch.dict(os.environ):  # importing it fails on a backend that is not installed here
-    _backend = os.environ.pop("MPLBACKEND", None)
-    if not os.access(Path.home(), os.W_OK):
-        os.environ.setdefault("MPLCONFIGDIR", str(cache_root() / "matplotlib"))
+# Importing it fails on a backend that is not installed here, and warns of a read-only home.
+_backend = os.environ.pop("MPLBACKEND", None)
+if _is_homeless := "MPLCONFIGDIR" not in os.environ and not os.access(Path.home(), os.W_OK):
+    os.environ["MPLCONFIGDIR"] = str(cache_root() / "matplotlib")
+try:
     import matplotlib.style
     from matplotlib import font_manager
     from matplotlib.figure import Figure, SubFigure
     from matplotlib.ft2font import FT2Font
+finally:
+    if _is_homeless:
+        del os.environ["MPLCONFIGDIR"]
 if _backend:
+    os.environ["MPLBACKEND"] = _backend
     with suppress(ValueError):
         matplotlib.rcParams["backend"] = _backend  # for the caller's own figures
 
@@ -76,6 +80,14 @@ def rendered(figure: Figure, kind: str) -> bytes:
     figure.savefig(buffer, format=kind)
     figure.set_layout_engine("none")  # the first drawing has done the layout
     return buffer.getvalue()
+
+
+def rehearse() -> None:
+    """The first drawing loads fonts and file formats, and takes half a second longer."""
+    with drawing(""):
+        (figure := Figure((1, 1))).subplots()
+        for kind in ("png", "pdf", "svg"):
+            rendered(figure, kind)
 
 
 def wrapped(text: str, letters: int) -> str:

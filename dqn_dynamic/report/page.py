@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -15,6 +16,7 @@ from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.settings import show
 from dqn_dynamic.store.folder import Say, SweepFolder
 from dqn_dynamic.store.table import comparisons_csv
+from dqn_dynamic.system.forking import in_parallel
 
 _FIGURES = (
     *("win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "shock"),
@@ -107,14 +109,15 @@ def clear_figures(folder: SweepFolder) -> None:
 
 
 def _draw(summary: Summary, files: dict[str, bytes], say: Say) -> tuple[dict[str, _Picture], str]:
-    from dqn_dynamic.report.canvas import drawing, rendered
+    from dqn_dynamic.report.canvas import drawing
     from dqn_dynamic.report.figures import Figures
 
     pictures, advice = {}, ""
     with drawing("".join(map(summary.label, summary.results.plan.arms))) as lacking:
-        for name, drawn in Figures(summary).all():
-            files |= {f"{name}.{kind}": rendered(drawn.figure, kind) for kind in ("png", "pdf")}
-            svg = rendered(drawn.figure, "svg").decode() if name == "win_rate" else None
+        figures = dict(Figures(summary).all())
+        files |= in_parallel([partial(_files_of, n, each.figure) for n, each in figures.items()])
+        for name, drawn in figures.items():
+            svg = files.pop(f"{name}.svg", b"").decode()
             inline = Markup(svg[svg.index("<svg") :]) if svg else None
             pictures[name] = _Picture(inline, [summary.label(arm) for arm in drawn.left_out])
     if lacking:
@@ -124,6 +127,13 @@ def _draw(summary: Summary, files: dict[str, bytes], say: Say) -> tuple[dict[str
         )
         say(advice)
     return pictures, advice
+
+
+def _files_of(name: str, figure: Any) -> dict[str, bytes]:
+    from dqn_dynamic.report.canvas import rendered
+
+    kinds = ["png", "pdf"] + ["svg"] * (name == "win_rate")
+    return {f"{name}.{kind}": rendered(figure, kind) for kind in kinds}
 
 
 def _render(template: str, **values: Any) -> bytes:

@@ -37,6 +37,7 @@ class Results:
             arm: [inventory.outcome(t.key, t) for t in self._trials(arm, plan.possible_seeds)]
             for arm in plan.arms
         }
+        self.recorded = 0  # outcomes, since it was read
         self._places = {seed: place for place, seed in enumerate(plan.possible_seeds)}
         self._judged: dict[tuple[Arm, Arm], list[Comparison]] = {}
         self._pairs_of: dict[Arm, list[tuple[Arm, Arm]]] = {arm: [] for arm in plan.arms}
@@ -75,6 +76,7 @@ class Results:
         return self._outcomes[trial.arm][self._places[trial.seed]]
 
     def record(self, trial: Trial, outcome: Outcome) -> None:
+        self.recorded += 1
         self.inventory.add(trial, outcome)
         self._outcomes[trial.arm][self._places[trial.seed]] = outcome
         for pair in self._pairs_of[trial.arm]:

@@ -1,26 +1,26 @@
 """One launch of a sweep, from the checks before it to the mirror's last word."""
 
-import importlib
 import re
 import signal
 from collections import Counter
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from dqn_dynamic import archive
-from dqn_dynamic.cluster.ray_pool import RayPool
 from dqn_dynamic.config.plan import Plan, counted
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.report.build import write_brief_report, write_report
+from dqn_dynamic.report.build import prepare_report, write_brief_report, write_report
 from dqn_dynamic.store.adoption import adopt, check_same_sweep, forget_crashes
 from dqn_dynamic.store.checkpoints import Starts
 from dqn_dynamic.store.folder import SweepFolder, check_writable
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
-from dqn_dynamic.sweep.pool import Pool
+from dqn_dynamic.sweep.pool import InProcessPool, Pool
 from dqn_dynamic.sweep.progress import Progress, TuningProgress, say
 from dqn_dynamic.sweep.resources import local_workers
 from dqn_dynamic.sweep.scheduler import Scheduler
@@ -28,8 +28,10 @@ from dqn_dynamic.sweep.strategies import strategy_for
 from dqn_dynamic.sweep.trials import Trials
 from dqn_dynamic.sweep.workers import Workers
 from dqn_dynamic.system.signals import Interrupted, Stop, catch_stop_signals
+from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.stores import Store
+from dqn_dynamic.training.worker import load
 
 MOST_WORKERS = 100_000
 
@@ -73,17 +75,23 @@ def launch(plan: Plan, options: Options) -> Launched:
         workers = local_workers(plan, workers, options.in_process)
     folder = SweepFolder(options.out / plan.name)
     with catch_stop_signals() as stop, ExitStack() as held:
-        with closing(Workers(plan, options.address, workers, options.in_process, stop)) as pools:
-            held.enter_context(folder.claim())
-            say(plan.introduction())
-            if plan.tuning:
-                plan = _tune(folder, plan, pools, options.store, stop)
-            results = adopt(folder, plan, say)
-            _say_what_is_stored(results)
-            pool = pools.pool_for(results.missing())
-            mirror = MirrorHandle(Task.FOLLOW, [folder], options.store, say)
-            held.callback(mirror.close)
+        pools = Workers(plan, options.address, workers, options.in_process, stop)
+        held.callback(pools.close)
+        held.enter_context(folder.claim())
+        say(plan.introduction())
+        if plan.tuning:
+            plan = _tune(folder, plan, pools, options.store, stop)
+        results = adopt(folder, plan, say)
+        _say_what_is_stored(results)
+        pool = pools.pool_for(results.missing())
+        mirror = MirrorHandle(Task.FOLLOW, [folder], options.store, say)
+        held.callback(mirror.close)
+        held.callback(pools.release)
+        if results.missing():
+            write_brief_report(results, is_running=True)
+        with _preparing_report(results, pool, stop):
             _train(results, pool, stop, mirror)
+        pools.release()
         mirror.wind_down()
         if not stop.requested():
             write_report(results, say)
@@ -126,16 +134,27 @@ def _tune(folder: SweepFolder, plan: Plan, pools: Workers, store: Store, stop: S
     return strategy.confirmation(folder)
 
 
+@contextmanager
+def _preparing_report(results: Results, pool: Pool, stop: Stop) -> Iterator[None]:
+    """While Ray starts, or beside a trial here, unless a user's code might be importing too."""
+    missing = results.missing()
+    with ThreadPoolExecutor(1) as beside:
+        if missing and not isinstance(pool, InProcessPool):
+            prepare_report()
+        elif missing and not missing[0].arm.config.own.settings:
+            load(missing[0].config, fingerprint(), stop.requested)  # or each would slow the other
+            beside.submit(prepare_report)
+        yield
+
+
 def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> None:
     """However this ends, no page is left that tells of other trials than the folder's."""
-    if results.missing():
-        write_brief_report(results, is_running=True)
-    if isinstance(pool, RayPool):
-        importlib.import_module("dqn_dynamic.report.figures")  # while Ray starts
-    progress = Progress(results)
+    progress, tabled = Progress(results), -1
 
     def show(underway: dict[str, int]) -> None:
-        write_tables(results)
+        nonlocal tabled
+        if tabled != (tabled := results.recorded):
+            write_tables(results)
         progress.show(underway)
         mirror.listen(0)
 

@@ -34,6 +34,10 @@ class Workers:
                 self._ray = RayPool(None, workers, say)
         return self._ray or InProcessPool(self._stop)
 
+    def release(self) -> None:
+        if self._ray:
+            self._ray.release()
+
     def close(self) -> None:
         if self._ray:
             self._ray.close()

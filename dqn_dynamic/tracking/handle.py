@@ -38,7 +38,7 @@ class MirrorHandle:
         with suppress(ValueError):
             self._patience += float(environment["MLFLOW_HTTP_REQUEST_TIMEOUT"])
         # Its output could hold the URI's password, so it reports through the channel alone.
-        self._mirror = Child("dqn_dynamic.tracking.process", environment, subprocess.DEVNULL)
+        self._mirror = Child("dqn_dynamic.tracking.start", environment, subprocess.DEVNULL)
         paths = [str(folder.path.absolute()) for folder in folders]
         self._mirror.send("start", task=task, folders=paths, store=asdict(store))
 

@@ -16,7 +16,7 @@ from dqn_dynamic.errors import Damaged, describe
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.system.child import CLOSED, Channel, driver_channel
+from dqn_dynamic.system.child import CLOSED, Channel
 from dqn_dynamic.system.passwords import redact
 from dqn_dynamic.tracking.experiment import Experiment, find_experiment
 from dqn_dynamic.tracking.handle import Task
@@ -176,9 +176,7 @@ def _leave_soon_after(channel: Channel) -> None:
     os._exit(1)
 
 
-def main() -> None:
-    channel = driver_channel()
-    start: dict[str, Any] = channel.inbox.get().fields
+def main(channel: Channel, start: dict[str, Any]) -> None:
     threading.Thread(target=_leave_soon_after, args=(channel,), daemon=True).start()
     task, store = Task(start["task"]), Store(**start["store"])
     mirrors = [Mirror(SweepFolder(Path(path)), store, channel, task) for path in start["folders"]]
@@ -191,7 +189,3 @@ def main() -> None:
             _keep_serving(mirrors, channel)
     channel.closed.wait()
     os._exit(0)  # unloading MLflow takes a second, and nothing is left to write
-
-
-if __name__ == "__main__":
-    main()

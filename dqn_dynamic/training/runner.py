@@ -15,7 +15,9 @@ from dqn_dynamic.training.matches import play_series
 from dqn_dynamic.training.selfplay import train_episodes
 
 _CHUNK_SECONDS = 0.05
-_COMPILED: dict[Callable[..., None], Any] = {f: kernel(f) for f in (train_episodes, play_series)}
+_COMPILED: dict[Callable[..., None], Any] = {
+    f: kernel(f, nogil=True) for f in (train_episodes, play_series)
+}
 
 
 def run(loop: Callable[..., None], *args: Any) -> None:

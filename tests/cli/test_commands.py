@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -235,3 +236,13 @@ def test_the_wheel_runs_a_sweep_in_an_empty_folder(tmp_path):
     (run,) = [run for run in runs(work / "runs") if run.data.params["variant"] == "bias"]
     listed = client(work / "runs").list_artifacts(run.info.run_id, "code")
     assert [each.path for each in listed] == ["code/bias_heir.py"]
+
+
+def test_play_marks_the_last_move_and_takes_one_back(undisturbed):
+    game = Launch("play", "best:smoke", "--out", undisturbed, stdin=subprocess.PIPE)
+    game.process.communicate(b"undo\nf5\nUndo\nf5\nquit\n")
+    start, again, reply, back, same = re.findall(r"(?m)^  a b.*(?:\n\d.*){8}", game.succeed())
+    assert start == again == back != reply == same
+    file, rank = re.search(r"The model plays (\w)(\d)", game.output).groups()
+    assert reply.splitlines()[int(rank)].index(">O") == 1 + 2 * "abcdefgh".index(file)
+    assert (">" in start, "You have not moved yet." in game.output) == (False, True)

@@ -69,5 +69,7 @@ def test_transcripts_replay(name):
 
 def test_the_heuristic_beats_a_random_mover(name):
     game, rng = GAMES[name]().new_game(), stream(0, Purpose.EVALUATION)
-    results = [play_match(game, HEURISTIC, RANDOM, n % 2, 0.0, rng) for n in range(300)]
+    results = [
+        play_match(game, HEURISTIC, RANDOM, n % 2, np.zeros(0), 0.0, rng) for n in range(300)
+    ]
     assert np.mean(np.array(results) > 0) > 0.72

@@ -94,3 +94,15 @@ def test_a_contrary_move_hides_the_outcome_from_the_moves_before_it():
         legal = squares(moves[step][0].legal)
         assert moves[step][1] == min(legal)
         assert lessons[-step][2] == pytest.approx(-GAMMA * max(legal) / 64)
+
+
+def test_random_openings_end_and_cut_traces_hide_the_outcome_from_them():
+    settings, lengths = ("q.trace=1", "q.epsilon=0", "q.random_opening=12", "q.cut_traces=true"), []
+    for seed in range(12):
+        lessons, moves = one_episode(seed, *settings, values=np.arange(64) / 64)
+        odd = [n for n, (at, move, _) in enumerate(moves) if move != max(squares(at.legal))]
+        lengths.append(max(odd, default=-1) + 1)
+        for step in filter(None, odd):
+            best = max(squares(moves[step][0].legal))
+            assert lessons[-step][2] == pytest.approx(-GAMMA * best / 64)
+    assert min(lengths) < 4 < 8 < max(lengths) <= 12

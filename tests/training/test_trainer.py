@@ -11,6 +11,13 @@ LEARNERS = [
     ["variant=p1+p2", "episodes=150"],
     ["learner=raw", "episodes=150"],
     ["learner=patches", "episodes=150", "patches.growth_episodes=20"],
+    [
+        "learner=patches",
+        "episodes=60",
+        "patches.batch=500",
+        "patches.rare_gain=5",
+        "evaluate_every=7",
+    ],
     ["learner=dynamic_torch", "episodes=12", "torch.optimizer=Adam", "soinn.cleanup_period=50"],
     ["learner=cnn", "episodes=12", "cnn.replay=100", "cnn.target_period=70"],
 ]
@@ -124,8 +131,20 @@ def test_a_trial_that_blows_up_fails(overrides, cause):
         (["variant=p1"], 0.8),
         (["learner=raw"], 0.9),
         (["learner=patches"], 0.9),
+        (["learner=cnn", "episodes=600", "evaluation.final_games=200"], 0.66),
         (["game=connect_four", "variant=p1"], 0.65),
     ],
 )
 def test_it_learns(overrides, floor):
     assert summary(finish(Trainer(config(*overrides))))["final_win_rate"] > floor
+
+
+def test_an_evaluation_game_stands_for_the_episodes_up_to_the_next():
+    every, sparse = (Trainer(config("episodes=700", f"evaluate_every={n}")) for n in (1, 7))
+    every.train()
+    while not sparse.train(lambda: True):
+        pass
+    won = sparse.curves()["won"].reshape(-1, 7)
+    assert (won == won[:, :1]).all()
+    assert won.mean() == pytest.approx(every.curves()["won"].mean(), abs=0.15)
+    np.testing.assert_array_equal(sparse.curves()["td_error"], every.curves()["td_error"])

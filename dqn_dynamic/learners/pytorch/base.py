@@ -25,7 +25,7 @@ class TorchLearner:
         # An index for one position: a user's network takes a batch, and ours are faster without.
         self.as_input: Any = None if self.is_own else ...
         self.q = np.zeros(64, np.float32)
-        weights = self._weights = list(self.network.parameters())
+        weights = self._weights = list[torch.Tensor](self.network.parameters())
         self.optimizer = getattr(torch.optim, config.torch.optimizer)(
             weights, config.q.learning_rate, foreach=self._has_gpu
         )

@@ -103,8 +103,8 @@ class GrowingConfig(Config):
 
     def state_bytes(self) -> float:
         # Two copies of each prototype, a row of the first layer, and 20 bytes for an edge.
-        row = 4 * max(64, self.network.hidden) + 20 * _EDGES_PER_NODE
-        per_slot = sum(8 * max(64, len(inputs)) + row for inputs in self.prototype_inputs())
+        row = 4 * max(16, self.network.hidden) + 20 * _EDGES_PER_NODE
+        per_slot = sum(8 * max(16, len(inputs)) + row for inputs in self.prototype_inputs())
         return super().state_bytes() + self.soinn.max_nodes * per_slot
 
     def miniature(self) -> Self:
