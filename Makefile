@@ -27,7 +27,7 @@ lint: .venv/.installed-test
 
 # Needs root on Debian. The servers run in network namespaces of the tests' own.
 test-cluster: .venv/.installed-test .venv/.installed-postgres
-	tests/cluster/install.sh slurm-wlm munge postgresql iproute2
+	tests/cluster/install.sh slurm-wlm munge postgresql iproute2 texlive-latex-recommended
 	$(BIN)/pytest -m cluster --numprocesses 2 --dist loadfile
 
 soak: .venv/.installed-test

@@ -112,9 +112,6 @@ def rows() -> Rows:
     mine = np.median([seconds_to_goal(f"seed={n}") for n in range(5)])
     yield f"CPU s to {GOAL}", f"{mine:.2f}; Adam {bound}{theirs:.0f}; {bound}{theirs / mine:.0f}×"
 
-    torch = episodes_per_second("learner=dynamic_torch", "episodes=200")
-    yield "dynamic_torch, episodes/s", f"{torch:.0f}; compiled is {ours / torch:.0f}×"
-
     ours, pgx, spiel = map(per_cpu_second, (our_moves, pgx_playouts(), open_spiel_moves))
     yield (
         "playout moves per CPU s",

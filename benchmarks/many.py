@@ -1,4 +1,4 @@
-"""Many trials, and long ones."""
+"""Many trials."""
 
 import tempfile
 import time
@@ -11,7 +11,6 @@ from dqn_dynamic import load_results
 SHORT = ("episodes=100", "soinn.max_nodes=16", "evaluation.final_games=2")
 # Files as large as a default trial's after almost no training, so that storing sets the pace.
 INSTANT = ("episodes=30", "soinn.max_nodes=1280", "evaluation.final_games=2", "seed=range(100)")
-LONG = ("episodes=1000000", "soinn.max_nodes=16", "variant=p1", "seed=0")
 
 
 def stored_times(out: Path) -> list[float]:
@@ -38,10 +37,4 @@ def rows() -> Rows:
         cost(*COMMAND, "sweep", "smoke", *INSTANT, "--out", Path(name, "instant"))
         times = stored_times(Path(name, "instant"))
         yield "trials stored a second", f"{len(times) / (times[-1] - times[0]):.0f}"
-        for trials in (200, 400, 2000):
-            yield from many_trials(trials, Path(name, str(trials)))
-        out = Path(name, "long")
-        sweep = cost(*COMMAND, "sweep", "smoke", *LONG, "--out", out, watch=True)
-        trained = load_results(out=out)["train_seconds"][0]
-        yield "a million episodes", f"{sweep.seconds:.0f} s for {trained:.0f} s of training"
-        yield "its worker", f"{sweep.worker_mb:.0f} MB"
+        yield from many_trials(2000, Path(name, "many"))

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import csv
 import subprocess
 import sys
 import time
@@ -11,14 +12,17 @@ from typing import Any
 
 import psutil
 
+from dqn_dynamic import archive
 from dqn_dynamic.config.request import Request, plan_trial
+from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import load
 
 Rows = Iterator[tuple[str, str]]
-EXAMPLE = Path(__file__).parent.parent / "examples/bias_heir/bias_heir.py"
-COMMAND = (sys.executable, "-m", "dqn_dynamic")
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "examples/bias_heir/bias_heir.py"
+COMMAND = (sys.executable, "-P", "-m", "dqn_dynamic")
 
 
 def training(*overrides: str) -> Trainer:
@@ -63,3 +67,18 @@ def cost(*command: Any, watch: bool = False, **options: Any) -> Cost:
     if process.wait():
         raise RuntimeError(f"{command} failed")
     return Cost(began, time.time() - began, busy() - cpu, driver / 1e6, worker / 1e6)
+
+
+def overhead(sweep: Cost, folder: Path) -> str:
+    """Over the time of the trials that count, so running ahead of a decision is overhead."""
+    rows = csv.DictReader((folder / "trials.csv").read_text().splitlines())
+    files = sorted((folder / row["model"] for row in rows), key=lambda path: path.stat().st_mtime)
+    metas = map(archive.read_meta, files)
+    times = [meta["summary"]["train_seconds"] + meta["final_seconds"] for meta in metas]
+    start_up, ideal = files[0].stat().st_mtime - times[0] - sweep.began, sum(times) / usable_cpus()
+    ending = sweep.began + sweep.seconds - files[-1].stat().st_mtime
+    return (
+        f"{len(files)} trials in {sweep.seconds:.1f} s: start-up {start_up:.1f} s, then "
+        f"{(sweep.seconds - start_up) / ideal - 1:+.1%} over {ideal:.1f} s, "
+        f"of which {ending:.1f} s comes after the last trial"
+    )

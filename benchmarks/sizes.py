@@ -10,14 +10,11 @@ CASES = (
     "soinn.max_nodes=16",
     "soinn.max_nodes=512",
     "soinn.max_nodes=1280",
-    "network.hidden=16",
     "network.hidden=512",
     "soinn.max_nodes=201 network.hidden=77",
     "variant=p1+p2 soinn.max_age=3 soinn.cleanup_period=100",
     "game=connect_four",
     "learner=raw",
-    "learner=patches episodes=10000",
-    "learner=cnn episodes=100",
 )
 WITHOUT_AVX512 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 
@@ -30,8 +27,7 @@ def rows() -> Rows:
 
     yield "default", row(default)
     for case in CASES:
-        length = [] if "episodes" in case else ["episodes=2000"]
-        yield f"`{case}`", row(episodes_per_second(*case.split(), *length))
+        yield f"`{case}`", row(episodes_per_second(*case.split(), "episodes=2000"))
     script = "from benchmarks.measure import *; print(episodes_per_second('episodes=2000'))"
     printed = subprocess.check_output(
         [sys.executable, "-c", script], env=os.environ | WITHOUT_AVX512

@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 
 from benchmarks.measure import COMMAND, Rows, cost
-from dqn_dynamic import archive, run_trial
+from dqn_dynamic import run_trial
 from dqn_dynamic.cluster.ray_settings import ray_environment
-from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.stores import mlflow_environment
 
@@ -48,28 +47,14 @@ def rows() -> Rows:
 
         cost(*COMMAND, "train", *TRIVIAL, "episodes=2", "--out", out / "warm")
         cost(*COMMAND, "train", "episodes=2", "--out", out / "warm")
-        paper = cost(*COMMAND, "sweep", "--out", out, watch=True)
-        files = sorted(out.glob("paper/trials/*"), key=lambda path: path.stat().st_mtime)
-        metas = [archive.read_meta(path) for path in files]
-        times = [meta["summary"]["train_seconds"] + meta["final_seconds"] for meta in metas]
-        start_up = files[0].stat().st_mtime - times[0] - paper.began
-        ideal = sum(times) / usable_cpus()
-        ending = paper.began + paper.seconds - files[-1].stat().st_mtime
-        yield (
-            "the paper sweep",
-            (
-                f"{paper.seconds:.1f} s: start-up {start_up:.1f} s, "
-                f"then {(paper.seconds - start_up) / ideal - 1:+.1%} "
-                f"over its trials' {ideal:.1f} s, of which {ending:.1f} "
-                f"s is the report; a worker takes {paper.worker_mb:.0f} MB"
-            ),
-        )
+        watched = cost(*COMMAND, "sweep", "paper", "seed=0,1", "--out", out, watch=True)
+        yield "a worker's memory", f"{watched.worker_mb:.0f} MB"
 
         quick = (
             ["--help"],
             ["sweep", "--dry-run"],
             ["status", "--out", out],
-            ["sweep", "--out", out],
+            ["sweep", "paper", "seed=0,1", "--out", out],
         )
         best = [min(cost(*COMMAND, *words).seconds for _ in range(3)) for words in quick]
         yield "--help, --dry-run, status, rerun", ", ".join(f"{seconds:.2f} s" for seconds in best)

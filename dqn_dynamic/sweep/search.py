@@ -7,6 +7,7 @@ always lead to the same proposals. A larger budget begins with the same ones.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import optuna
@@ -29,7 +30,7 @@ _DRAWS = 200  # that TPE picks each proposal from. Its 24 are too few for a smal
 _DIGITS = 4  # so that tuned.yaml can be read
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     """A candidate, and the config of its full-length trial. Without one, its values do not fit."""
 
@@ -70,6 +71,7 @@ class Search:
             int(_FINAL_SHARE * budget) // self._finalists if self._finalists > 1 else 0
         )
         self._left, self.spent = float(budget - self._finalists * self._final_seeds), 0.0
+        self._trial = cache(self._new_trial)  # a batch is looked through at each of its outcomes
         self._entries: list[_Entry] = []
         self._batches: list[list[_Entry]] = []  # asked, and not yet told
 
@@ -108,7 +110,9 @@ class Search:
         self._entries.append(_Entry(Candidate(proposal.number, values, 0), proposal, config))
         return self._entries[-1]
 
-    def _trial(self, entry: _Entry, is_early: bool = False, final_seed: int | None = None) -> Trial:
+    def _new_trial(
+        self, entry: _Entry, is_early: bool = False, final_seed: int | None = None
+    ) -> Trial:
         """Without the final games and the user's measures, unless the objective needs them."""
         config, changes = entry.config, dict[str, Any]()
         assert config

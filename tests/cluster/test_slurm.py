@@ -3,13 +3,26 @@
 import os
 import re
 import shutil
+import signal
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.cluster.hosts import network
-from tests.commands import EXAMPLE, QUICK, STUDY, checkpoints, hashes, mirrored, runs, wait_for
+from tests.commands import (
+    EXAMPLE,
+    QUICK,
+    ROOT,
+    STUDY,
+    checkpoints,
+    hashes,
+    mirrored,
+    runs,
+    table,
+    wait_for,
+)
 from tests.stored_sweeps import stored_sweep
 
 pytestmark = pytest.mark.cluster
@@ -36,6 +49,10 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 PartitionName=main Nodes=ALL Default=YES State=UP GraceTime=120
 PartitionName=urgent Nodes=ALL State=UP PriorityTier=9
+"""
+BROWSE = """
+import sys, urllib.request as web
+print(web.build_opener(web.ProxyHandler({}), web.HTTPCookieProcessor()).open(sys.argv[1]).read())
 """
 
 
@@ -196,3 +213,34 @@ def test_tuning_as_a_job(cluster, tmp_path):
     ).succeed()
     finish(head, tmp_path, re.search(r"Slurm job (\d+)", submitted)[1])
     assert (len(runs(tmp_path, "candidate")), len(runs(tmp_path))) == (6, 2)
+
+
+def test_the_walk_through_runs_as_it_is_written(cluster, tmp_path):
+    (head, _), text = cluster, (ROOT / "docs/walkthrough.md").read_text()
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language != "sh":
+            (tmp_path / block.split()[1]).write_text(block)
+            continue
+        step = head.launch("-ec", f"cd {tmp_path}\n{block}", program=["bash"], env=env)
+        if " ui " in block:
+            link = wait_for(lambda step=step: re.search(r"http://\S+", step.output))[0]
+            assert "MLflow" in head.run(sys.executable, "-c", BROWSE, link)
+            for server in head.processes("dqn-dynamic ui"):
+                server.send_signal(signal.SIGINT)
+            step.exit_code()
+        elif job := re.search(r"Slurm job (\d+)", step.succeed()):
+            wait_for(lambda job=job: state(head, job[1]) == "COMPLETED")
+            assert (
+                "will go on from episode 1,000"
+                in next(tmp_path.glob("runs/*/jobs/*.log")).read_text()
+            )
+
+    rows = table(tmp_path / "runs", "idea-tuned")
+    assert {(row["variant"], row["episodes"]) for row in rows} == {
+        ("p1", "2000"),
+        ("two heirs", "2000"),
+    }
+    assert len(rows) >= 10
+    assert "win_rate.pdf" in (tmp_path / "paper.log").read_text().replace("\n", "")
+    assert (tmp_path / "paper.pdf").stat().st_size > 20_000

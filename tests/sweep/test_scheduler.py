@@ -99,7 +99,7 @@ def test_settling_does_not_depend_on_workers_order_or_stops(tmp_path):
     assert seeds[2] == 10 < min(seeds[:2])
     assert len(list(tmp_path.glob("paper/trials/*"))) == sum(seeds) + max(seeds)
 
-    for seed, workers in enumerate((3, 16, 64)):
+    for seed, workers in enumerate((3, 16, 256)):
         rng, out = random.Random(seed), tmp_path / str(workers)
         for stop_after in (rng.randrange(1, 60), rng.randrange(1, 60), None):
             pool = FakePool(workers, invented, rng, stop_after)

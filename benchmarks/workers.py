@@ -1,0 +1,90 @@
+"""How many of 256 pretended workers a strategy keeps busy, with the real driver."""
+
+import heapq
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import Rows
+from dqn_dynamic import archive
+from dqn_dynamic.config.request import Request, plan_sweep
+from dqn_dynamic.store.adoption import adopt
+from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.sweep.scheduler import Scheduler
+from dqn_dynamic.sweep.strategies import strategy_for
+from dqn_dynamic.sweep.trials import Trials
+from dqn_dynamic.sweep.tuning import Tune
+from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.training.jobs import Slice, State, TrialJob
+
+WORKERS, TRIAL_SECONDS, EPISODES = 256, 30.0, 5000
+GAPS = {"baseline": 0, "p1": 0.007, "p2": -0.002, "p1+p2": 0.01}  # as the paper's sweep has them
+SPACE = ("q.learning_rate=tag(log,interval(1e-3,0.3))", "q.epsilon=interval(0.01,0.5)")
+
+
+class PretendedPool:
+    """Its clock jumps to the next end of a trial, and also runs while the driver works."""
+
+    capacity = WORKERS
+
+    def __init__(self) -> None:
+        self.busy_seconds, self._jumps, self._began = 0.0, 0.0, time.perf_counter()
+        self.jobs: list[tuple[float, str, TrialJob]] = []
+        self._rng = np.random.default_rng(0)
+
+    def now(self) -> float:
+        return time.perf_counter() - self._began + self._jumps
+
+    def has_room(self, gpus: float) -> bool:
+        return len(self.jobs) < WORKERS
+
+    def expect(self, trials: int, gpus: float) -> None:
+        pass
+
+    def submit(self, name: str, job: TrialJob, gpus: float) -> None:
+        done = archive.read_meta(job.snapshot)["episode"] if job.snapshot else 0
+        seconds = (
+            TRIAL_SECONDS
+            * (job.settings["episodes"] - done)
+            / EPISODES
+            * self._rng.uniform(0.9, 1.1)
+        )
+        self.busy_seconds += seconds
+        heapq.heappush(self.jobs, (self.now() + seconds, name, job))
+
+    def poll(self, timeout: float) -> list[tuple[str, Slice]]:
+        self._jumps += max(0.0, self.jobs[0][0] - self.now())
+        now, ended = self.now(), []
+        while self.jobs and self.jobs[0][0] <= now:
+            ended.append(heapq.heappop(self.jobs))
+        return [(name, self._result(job)) for _, name, job in ended]
+
+    def _result(self, job: TrialJob) -> Slice:
+        config = job.settings
+        rate = self._rng.normal(0.8 + GAPS[config["variant"]] - config["q"]["epsilon"] / 5, 0.009)
+        meta = {"config": config, "episode": config["episodes"], "has_state": True}
+        meta |= {"summary": {"mean_win_rate": rate}, "provenance": {"code": job.code}}
+        return Slice(
+            State.FINISHED, archive.pack(meta, {}), archive.pack({}, {"td_error": np.zeros(1)})
+        )
+
+
+def busy(request: Request) -> str:
+    plan, pool = plan_sweep("paper", request), PretendedPool()
+    with tempfile.TemporaryDirectory() as out, (folder := SweepFolder(Path(out))).claim():
+        results = adopt(folder, plan, print)
+        strategy = Tune(plan, results.inventory) if plan.tuning else strategy_for(results)
+        trials = Trials(plan, results.inventory, strategy, print, lambda _: None)
+        Scheduler(trials, print).run(pool, Stop())
+        end = pool.now()
+    unused = sum(max(0.0, due - end) for due, *_ in pool.jobs)
+    return f"{(pool.busy_seconds - unused) / end:.0f} busy on average, for {end:,.0f} s"
+
+
+def rows() -> Rows:
+    yield "--settle, 4 arms", busy(Request(settle=True))
+    yield "--settle, 12 arms", busy(Request(["soinn.max_age=12,25,50"], settle=True))
+    for budget in (60, 600):
+        yield f"tune, 4 arms, budget {budget}", busy(Request(SPACE, tunes=True, budget=budget))
