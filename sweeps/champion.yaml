@@ -1,10 +1,11 @@
-question: How well can SOINN features play after ten CPU minutes of self-play?
+question: How well can SOINN features play after under ten CPU minutes of self-play?
+# The heuristic says little about players this strong. `dqn-dynamic tournament` says more.
 compare:
   measure: heuristic_score
   margin: 0.02
   reference: patches
 axes:
-  seed: range(20, 25)  # those from 1000 have been used for tuning
+  seed: range(22, 27)  # 20, 21 and those from 1000 have been used to choose settings
 settings:
   evaluate_every: 20
   evaluation.window: 10000
@@ -20,10 +21,10 @@ settings:
 variants:
   patches:
     learner: patches
-    episodes: 2000000
+    episodes: 1600000
     q.learning_rate: 0.015
     soinn.max_nodes: 16384
-    soinn.cleanup_period: 1000000
+    soinn.cleanup_period: 1000000  # never due: a clean-up would delete the rare patterns
     patches.growth_episodes: 10000
     patches.batch: 20000
     patches.rare_gain: 20
@@ -42,8 +43,6 @@ variants:
       - discs:d1e2f3g4h5
       - legal:a1b1c1d1a2b2c2d2
       - legal:b2c2d2b3c3d3c4d4
+  # The control gets about as many seconds, and the best of eight settings.
   raw:
-    learner: raw
-    episodes: 2000000
-    q.learning_rate: 0.1
-    network.initial_bias: 0.1
+    {learner: raw, episodes: 1180000, q.learning_rate: 0.06, network.hidden: 256, network.initial_bias: 0.1}
