@@ -22,7 +22,7 @@ def memory_on(plan: Plan, workers: int) -> float:
 
 def local_workers(plan: Plan, asked: int | None, in_process: bool) -> int:
     trials = max(len(plan.possible_seeds), plan.tuning.budget if plan.tuning else 0)
-    workers = fitting_workers(plan, asked, 1 if in_process else len(plan.arms) * trials, in_process)
+    workers = fitting_workers(plan, asked, len(plan.arms) * trials, in_process)
     if any(arm.config.gpus() for arm in plan.arms):
         import torch
 
@@ -33,11 +33,11 @@ def local_workers(plan: Plan, asked: int | None, in_process: bool) -> int:
 
 def fitting_workers(plan: Plan, asked: int | None, tasks: int, in_process: bool = False) -> int:
     """One for each CPU, as far as the memory goes. Refuses what cannot fit."""
-    largest, memory, cpus = max(plan.arms, key=trial_memory), usable_memory(), usable_cpus()
+    largest, memory = max(plan.arms, key=trial_memory), usable_memory()
     fitting = int(
         (memory - (_MIRROR_BYTES if in_process else _DRIVER_BYTES)) // trial_memory(largest)
     )
-    workers = min(asked or min(cpus, max(fitting, 1)), tasks)
+    workers = 1 if in_process else min(asked or min(usable_cpus(), max(fitting, 1)), tasks)
     if workers > fitting:
         what = f"--workers {asked}" if fitting > 0 else f"A trial of {plan.label(largest)}"
         raise BadInput(

@@ -57,9 +57,9 @@ def test_stored_ids_stay_what_they_are():
             ">= closest",
             {"dynamic", "patches", "dynamic_torch"},
         ),
-        ("learners/cnn/learner.py", "amax", "amin", {"cnn"}),
+        ("learners/cnn/learner.py", ".max(1)", ".min(1)", {"cnn"}),
         ("games/reversi/game.py", "100, -25", "101, -25", set(LEARNERS)),
-        ("training/selfplay.py", "result > 0", "result >= 0", set(LEARNERS)),
+        ("training/selfplay.py", "won[0] > 0", "won[0] >= 0", set(LEARNERS)),
         ("report/words.py", "leads", "wins", set()),
     ],
 )
