@@ -153,7 +153,8 @@ def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> No
 
     def show(underway: dict[str, int]) -> None:
         nonlocal tabled
-        if tabled != (tabled := results.recorded):
+        if tabled != results.recorded:
+            tabled = results.recorded
             write_tables(results)
         progress.show(underway)
         mirror.listen(0)
