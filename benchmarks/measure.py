@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import csv
+import os
 import subprocess
 import sys
 import time
@@ -82,3 +83,15 @@ def overhead(sweep: Cost, folder: Path) -> str:
         f"{(sweep.seconds - start_up) / ideal - 1:+.1%} over {ideal:.1f} s, "
         f"of which {ending:.1f} s comes after the last trial"
     )
+
+
+def released(folder: Path) -> Path:
+    """Version 0.1.0, from this repository's history."""
+    (code := folder / "release").mkdir()
+    tar = subprocess.check_output(["git", "archive", "d694987"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=tar, cwd=code, check=True)
+    return code
+
+
+def running(code: Path) -> dict[str, Any]:
+    return {"cwd": code, "env": os.environ | {"PYTHONPATH": str(code)}}

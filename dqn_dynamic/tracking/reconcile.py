@@ -255,7 +255,8 @@ def _new_records(path: Path, wanted: WantedTrial, logged: int) -> dict[str, np.n
 
 def _trial_files(wanted: WantedTrial, plan: Plan) -> artifacts.Files:
     assert wanted.result
-    config, path = yaml.safe_dump(nest(wanted.trial.config.effective())), wanted.result.path
+    config = yaml.dump(nest(wanted.trial.config.effective()), Dumper=yaml.CSafeDumper)
+    path = wanted.result.path
     sources = plan.sources_for(wanted.trial.arm) if wanted.level == "seed" else []
     code = {f"code/{source.name}.py": source.text for source in sources}
     return {f"model/{path.name}": path, "config.yaml": config, **code}
