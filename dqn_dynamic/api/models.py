@@ -99,10 +99,8 @@ def evaluate(
         results = ours.series(
             player, games, float(noise), stream(seed, Purpose.LATER_GAMES), starts
         )
-    scores, (wins, draws, losses) = (
-        (results + 1) / 2,
-        (int((results == r).sum()) for r in (1, 0, -1)),
-    )
+    scores = (results + 1) / 2
+    wins, draws, losses = (int((results == each).sum()) for each in (1, 0, -1))
     interval = (paired_interval if has_openings else score_interval)(scores)
     resignations = getattr(player, "resignations", 0)
     return Score(float(scores.mean()), interval, wins, draws, losses, noise, resignations)

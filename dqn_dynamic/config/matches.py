@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from dqn_dynamic.config.files import read_text
 from dqn_dynamic.config.plan import counted
 from dqn_dynamic.errors import BadInput
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from dqn_dynamic.games.base import Game
 
 RANDOM = "random"
@@ -33,10 +33,8 @@ class Terms:
         if self.seed < 0 or not 0 < self.move_seconds <= 10**5:
             raise BadInput("seed takes 0 or more, and move-seconds above 0 up to 100,000.")
 
-    def drawn(self, game: "Game", rounds: int = 1) -> "np.ndarray":
+    def drawn(self, game: "Game", rounds: int = 1) -> np.ndarray:
         """[rounds, pairs of games, moves]. No opening comes twice, since its games would too."""
-        import numpy as np
-
         from dqn_dynamic.games.openings import listed_openings, random_openings
 
         pairs, listed = (self.games or self.usual_games) // 2, None

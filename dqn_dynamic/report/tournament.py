@@ -42,16 +42,25 @@ def method(tournament: Tournament) -> str:
 
 def rows_of(tournament: Tournament) -> list[Row]:
     """One for each player against each that it met, with the player's rating."""
-    rows, (rounds, games) = [], tournament.shape
+    rows, (rounds, games) = list[Row](), tournament.shape
     for player, opponent in product(tournament.order, repeat=2):
         if score := tournament.score(player, opponent):
-            labels = (tournament.entrants[index].label for index in (player, opponent))
-            row = (*labels, rounds, rounds * games, *vars(score).values())
-            rows.append((*row, *vars(tournament.ratings[player]).values()))
-    names = ("player", "opponent", "seeds", "games", "score", "low", "high")
-    return [
-        dict(zip((*names, "rating", "rating_low", "rating_high"), r, strict=True)) for r in rows
-    ]
+            rating = tournament.ratings[player]
+            rows.append(
+                {
+                    "player": tournament.entrants[player].label,
+                    "opponent": tournament.entrants[opponent].label,
+                    "seeds": rounds,
+                    "games": rounds * games,
+                    "score": score.value,
+                    "low": score.low,
+                    "high": score.high,
+                    "rating": rating.value,
+                    "rating_low": rating.low,
+                    "rating_high": rating.high,
+                }
+            )
+    return rows
 
 
 def as_csv(tournament: Tournament) -> bytes:
