@@ -3,11 +3,9 @@ import os
 import pytest
 from filelock import FileLock
 
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.tracking.stores import mlflow_environment
 from tests.commands import STUDY, Launch, hashes
 
-collect_garbage_rarely()
 os.environ.update(mlflow_environment())
 for inherited in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
     os.environ.pop(inherited, None)

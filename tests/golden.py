@@ -13,7 +13,6 @@ from dqn_dynamic import archive
 from dqn_dynamic.config.identity import TABLE, sources_of
 from dqn_dynamic.learners.pytorch.settings import TorchConfig
 from dqn_dynamic.registry import COMPONENTS
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.system.machine import cpu_type
 from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
@@ -71,5 +70,4 @@ def refresh():
 
 
 if __name__ == "__main__":
-    collect_garbage_rarely()
     refresh()

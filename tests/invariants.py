@@ -4,7 +4,6 @@ import numpy as np
 
 from dqn_dynamic.learners.base import NODES
 from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, RETIRED, SIZE
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
 
@@ -53,7 +52,6 @@ def check_training(*overrides):
 
 
 if __name__ == "__main__":
-    collect_garbage_rarely()
     rng = np.random.default_rng(0)
     for seed in range(40):
         check_training(

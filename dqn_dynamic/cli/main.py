@@ -7,12 +7,10 @@ import sys
 
 from dqn_dynamic.cli.arguments import parse
 from dqn_dynamic.errors import Error
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.system.passwords import redact
 
 
 def main() -> int:
-    collect_garbage_rarely()
     if sys.stdout is None or sys.stderr is None or not _is_utf8():
         _restart_in_order()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]

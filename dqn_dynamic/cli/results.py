@@ -9,13 +9,17 @@ from contextlib import closing
 from pathlib import Path
 
 from dqn_dynamic.cli.running import asked
-from dqn_dynamic.cli.terminal import format_table, print_summary, print_tournament
+from dqn_dynamic.cli.terminal import (
+    format_table,
+    print_side_by_side,
+    print_summary,
+    print_tournament,
+)
 from dqn_dynamic.cluster.slurm import latest_job
 from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.plan import counted, seed_ranges
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.report import side_by_side, words
 from dqn_dynamic.report.build import write_answer, write_report
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.store import checkpoints, leftovers
@@ -77,22 +81,7 @@ def compare(args: Namespace) -> None:
     first, second = (Results.read(sweep_folders(args.out, s)[0]) for s in (args.first, args.second))
     names = [each.folder.name for each in (first, second)]
     names = names if names[0] != names[1] else [args.first, args.second]
-    rows = [["arm", "measure", *names, "seeds", "difference", "verdict"]]
-    changes = defaultdict(list)
-    for each in side_by_side.side_by_side(first, second, _question(first, args)):
-        row, digits = side_by_side.row_of(first, second, each), each.measure.digits or 0
-        label = " → ".join(dict.fromkeys([row["reference"], row["arm"]]))
-        means = [
-            "-" if row[k] is None else f"{row[k]:.{digits}f}"
-            for k in ("reference_mean", "arm_mean")
-        ]
-        shown = words.interval(each.estimate, each.measure)
-        rows.append([label, each.measure.title, *means, str(row["seeds"]), shown, row["verdict"]])
-        changes[row["changes"] or "nothing"].append(label)
-    print(f"{format_table(rows, text_columns=2)}\n\nDifferences are {names[1]} minus {names[0]}.")
-    for change, labels in changes.items():
-        where = "" if len(changes) == 1 else f" for {'; '.join(dict.fromkeys(labels))}"
-        print(f"What differs{where}: {change}")
+    print_side_by_side(first, second, names, _question(first, args))
 
 
 def clean(args: Namespace) -> int:

@@ -1,8 +1,10 @@
 """Tables and answers as text."""
 
 import textwrap
+from collections import defaultdict
 
-from dqn_dynamic.report import tournament
+from dqn_dynamic.config.question import Question
+from dqn_dynamic.report import side_by_side, tournament, words
 from dqn_dynamic.report.summary import Cells, Summary
 from dqn_dynamic.report.tuning import winners
 from dqn_dynamic.report.words import text_width
@@ -46,3 +48,24 @@ def print_tournament(results: Results) -> None:
         if len(played.entrants) <= _MOST_COLUMNS:
             print(f"\n{format_table(tournament.cross_table(played))}")
         print(f"\n{textwrap.fill(tournament.method(played), 100)}\n")
+
+
+def print_side_by_side(
+    first: Results, second: Results, names: list[str], question: Question
+) -> None:
+    rows = [["arm", "measure", *names, "seeds", "difference", "verdict"]]
+    changes = defaultdict(list)
+    for each in side_by_side.side_by_side(first, second, question):
+        row, digits = side_by_side.row_of(first, second, each), each.measure.digits or 0
+        label = " → ".join(dict.fromkeys([row["reference"], row["arm"]]))
+        means = [
+            "-" if row[k] is None else f"{row[k]:.{digits}f}"
+            for k in ("reference_mean", "arm_mean")
+        ]
+        shown = words.interval(each.estimate, each.measure)
+        rows.append([label, each.measure.title, *means, str(row["seeds"]), shown, row["verdict"]])
+        changes[row["changes"] or "nothing"].append(label)
+    print(f"{format_table(rows, text_columns=2)}\n\nDifferences are {names[1]} minus {names[0]}.")
+    for change, labels in changes.items():
+        where = "" if len(changes) == 1 else f" for {'; '.join(dict.fromkeys(labels))}"
+        print(f"What differs{where}: {change}")

@@ -1,6 +1,5 @@
 """Keeping a sweep's report true of its trials. Each page ends with a stamp of what it shows."""
 
-import importlib
 import os
 import re
 import shutil
@@ -23,13 +22,6 @@ def write_report(results: Results, say: Say, force: bool = False) -> None:
     elif not force:
         return
     write_page(Summary(results, results.plan.compare), results.folder, stamp, say)
-
-
-def prepare_report() -> None:
-    """Loads what drawing needs, which can be done while the trials run."""
-    for module in ("dqn_dynamic.report.figures", "scipy.special"):
-        importlib.import_module(module)
-    importlib.import_module("dqn_dynamic.report.canvas").rehearse()
 
 
 def write_brief_report(results: Results, is_running: bool) -> None:

@@ -82,14 +82,6 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def rehearse() -> None:
-    """The first drawing loads fonts and file formats, and takes half a second longer."""
-    with drawing(""):
-        (figure := Figure((1, 1))).subplots()
-        for kind in ("png", "pdf", "svg"):
-            rendered(figure, kind)
-
-
 def wrapped(text: str, letters: int) -> str:
     """Whole, so that long names stay distinct."""
     return textwrap.fill(text, max(6, letters * len(text) // max(text_width(text), 1)))

@@ -48,7 +48,7 @@ def margin_of(question: Question, measure: Measure) -> str:
 def answer(
     results: Results, question: Question, comparisons: list[Comparison], standings: list[Standing]
 ) -> list[str]:
-    if results.plan.tuning:
+    if results.is_tuning:
         return ["The arms are still being tuned, and nothing has been judged."]
     sentences = [
         _lead(results, results.plan.measures[question.measures[0]], standings),

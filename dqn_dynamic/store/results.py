@@ -49,12 +49,17 @@ class Results:
     def read(cls, folder: SweepFolder) -> Self:
         return cls(folder.plan(), Inventory(folder))
 
+    @property
+    def is_tuning(self) -> bool:
+        """Whether a search has yet to choose the arms' settings. Until then no trial counts."""
+        return self.plan.tuning is not None
+
     @cached_property
     def ledger(self) -> Ledger | None:
         """If this plan is being tuned, or came from that."""
         recipe = self.plan.recipe
         is_tuned = recipe and Path(recipe.origin).name == self.folder.tuned.name
-        return Ledger.read(self.folder) if is_tuned or self.plan.tuning else None
+        return Ledger.read(self.folder) if is_tuned or self.is_tuning else None
 
     @property
     def tournament(self) -> Tournament | None:

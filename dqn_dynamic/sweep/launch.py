@@ -3,9 +3,7 @@
 import re
 import signal
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,14 +11,14 @@ from pathlib import Path
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import Plan, counted
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.report.build import prepare_report, write_brief_report, write_report
+from dqn_dynamic.report.build import write_brief_report, write_report
 from dqn_dynamic.store.adoption import adopt, check_same_sweep, forget_crashes
 from dqn_dynamic.store.checkpoints import Starts
 from dqn_dynamic.store.folder import SweepFolder, check_writable
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
-from dqn_dynamic.sweep.pool import InProcessPool, Pool
+from dqn_dynamic.sweep.pool import Pool
 from dqn_dynamic.sweep.progress import Progress, TuningProgress, say
 from dqn_dynamic.sweep.resources import local_workers
 from dqn_dynamic.sweep.scheduler import Scheduler
@@ -28,10 +26,8 @@ from dqn_dynamic.sweep.strategies import strategy_for
 from dqn_dynamic.sweep.trials import Trials
 from dqn_dynamic.sweep.workers import Workers
 from dqn_dynamic.system.signals import Interrupted, Stop, catch_stop_signals
-from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.stores import Store
-from dqn_dynamic.training.worker import load
 
 MOST_WORKERS = 100_000
 
@@ -89,8 +85,7 @@ def launch(plan: Plan, options: Options) -> Launched:
         held.callback(pools.release)
         if results.missing():
             write_brief_report(results, is_running=True)
-        with _preparing_report(results, pool, stop):
-            _train(results, pool, stop, mirror)
+        _train(results, pool, stop, mirror)
         pools.release()
         mirror.wind_down()
         if not stop.requested():
@@ -118,7 +113,7 @@ def _tune(folder: SweepFolder, plan: Plan, pools: Workers, store: Store, stop: S
             pool = pools.pool_for(strategy.missing())
             with (
                 closing(MirrorHandle(Task.FOLLOW, [folder], store, say)) as mirror,
-                closing(TuningProgress(plan)) as progress,
+                closing(TuningProgress(strategy.ledger().tuning.budget)) as progress,
             ):
 
                 def show(_: dict[str, int]) -> None:
@@ -132,19 +127,6 @@ def _tune(folder: SweepFolder, plan: Plan, pools: Workers, store: Store, stop: S
         strategy.ledger().write(folder)
     _end_if_stopped(stop, "while tuning, with the finished trials kept")
     return strategy.confirmation(folder)
-
-
-@contextmanager
-def _preparing_report(results: Results, pool: Pool, stop: Stop) -> Iterator[None]:
-    """While Ray starts, or beside a trial here, unless a user's code might be importing too."""
-    missing = results.missing()
-    with ThreadPoolExecutor(1) as beside:
-        if missing and not isinstance(pool, InProcessPool):
-            prepare_report()
-        elif missing and not missing[0].arm.config.own.settings:
-            load(missing[0].config, fingerprint(), stop.requested)  # or each would slow the other
-            beside.submit(prepare_report)
-        yield
 
 
 def _train(results: Results, pool: Pool, stop: Stop, mirror: MirrorHandle) -> None:

@@ -5,7 +5,6 @@ import time
 
 from tqdm import tqdm
 
-from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.report.words import interval
 from dqn_dynamic.store.results import Comparison, Results
 
@@ -41,9 +40,9 @@ class Display:
 
 
 class TuningProgress(Display):
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, budget: int) -> None:
         super().__init__()
-        self._budget = plan.tuning.budget if plan.tuning else 1
+        self._budget = budget
 
     def show(self, spent: list[float]) -> None:
         total = self._budget * len(spent)

@@ -19,7 +19,6 @@ from typing import IO, Any, NamedTuple
 
 import psutil
 
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.system.signals import STOP_SIGNALS
 
 CLOSED = "closed"
@@ -107,7 +106,6 @@ class Child(Channel):
 
 def driver_channel() -> Channel:
     """The child's end. Slurm signals every process of a job, but the driver decides what stops."""
-    collect_garbage_rarely()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)
     os.set_inheritable(int(sys.argv[1]), False)

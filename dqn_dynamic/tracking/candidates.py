@@ -21,7 +21,7 @@ def mirror_candidates(runs: Claims, results: Results, is_live: bool) -> Iterator
     tags: Tags = {"arm": "tuning", "level": "tuning"}
     parent = runs.renewed(runs.claim("tuning"), False, tags, Looks(f"tuning · {sweep}", "#000000"))
     unfinished = "RUNNING" if is_live else "KILLED"
-    experiment.set_status(parent, unfinished if results.plan.tuning else "FINISHED")
+    experiment.set_status(parent, unfinished if results.is_tuning else "FINISHED")
     palette = colours(arm.label for arm in ledger.arms)
     for arm, each in [(a, c) for a in ledger.arms for c in a.candidates]:
         params = {"arm": arm.label} | {key: show(value) for key, value in each.values.items()}

@@ -73,18 +73,18 @@ class Wanted:
                 self._verdict(arm),
             )
             for arm in self._plan.arms
-            if not self._plan.tuning
+            if not self._results.is_tuning
         ]
 
     def trials(self) -> list[WantedTrial]:
         """Those with any file."""
         inventory, found = self._results.inventory, []
-        level = "earlier" if self._plan.tuning else "seed"
+        level = "earlier" if self._results.is_tuning else "seed"
         counted = [(trial, level) for trial in self._results.trials()]
         others = [
             (
                 Trial(each.arm, each.seed),
-                "extra" if each.arm in self._planned and not self._plan.tuning else "earlier",
+                "extra" if each.arm in self._planned and not self._results.is_tuning else "earlier",
             )
             for each in leftovers.leftovers(self._results)
         ]

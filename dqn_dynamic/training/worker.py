@@ -16,7 +16,6 @@ from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Diverged, describe
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.cache import kernel_cache
-from dqn_dynamic.system.garbage import collect_garbage_rarely
 from dqn_dynamic.system.sources import current_fingerprint
 from dqn_dynamic.system.sources import fingerprint as first_fingerprint
 from dqn_dynamic.training.jobs import Job, MatchJob, Slice, State, TrialJob
@@ -119,5 +118,4 @@ def _rehearse(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    collect_garbage_rarely()
     _rehearse(parse_config(json.loads(sys.argv[1])))
