@@ -88,6 +88,7 @@ class Plan:
     own_measures: list[Measure] = field(default_factory=list)
     tuning: Tuning | None = None  # then these are the arms before it
     notes: tuple[str, ...] = ()
+    style: str = ""  # the text of a Matplotlib style file for the figures
 
     @cached_property
     def measures(self) -> dict[str, Measure]:
@@ -104,7 +105,7 @@ class Plan:
     @cached_property
     def possible_seeds(self) -> list[int]:
         """The listed ones, then those that `--settle` may add."""
-        first = self.seeds[-1] + 1
+        first = max(self.seeds, default=0) + 1
         return [*self.seeds, *range(first, first + (self.max_seeds or 0) - len(self.seeds))]
 
     @cached_property
@@ -144,7 +145,7 @@ class Plan:
         return "\n".join([*lines, *self.notes])
 
     def to_json(self) -> dict[str, Any]:
-        names = ("name", "question", "command", "axes", "seeds", "max_seeds")
+        names = ("name", "question", "command", "axes", "seeds", "max_seeds", "style")
         return {name: getattr(self, name) for name in names} | {
             "compare": asdict(self.compare),
             "arms": [
@@ -169,6 +170,7 @@ class Plan:
             seeds=sorted(stored["seeds"]),
             compare=Question(**stored.get("compare", {})),
             max_seeds=stored.get("max_seeds"),
+            style=stored.get("style", ""),
             recipe=recipe
             and Recipe(**recipe | {"code": [Source(*s) for s in recipe.get("code", ())]}),
             tuning=Tuning.from_json(stored["tuning"]) if stored.get("tuning") else None,

@@ -22,6 +22,11 @@ class Source(NamedTuple):
         return PurePath(self.path).stem
 
 
+def files_of(sources: Sequence[Source]) -> dict[str, bytes]:
+    """The content of each frozen file, by its path in a sweep's `code/`."""
+    return {f"{source.name}.py": source.text.encode() for source in sources}
+
+
 def load(sources: Sequence[Sequence[str]]) -> dict[str, Function]:
     """The components, by name."""
     return {each.__name__: each for _, each in components(tuple(Source(*s) for s in sources))}
