@@ -150,6 +150,7 @@ class Config(Section):
 
     # A game provides these.
     planes: ClassVar[tuple[str, str, str, str]]
+    usual_moves: ClassVar[int]  # about how long an untrained network's games are
     grid: ClassVar[list[list[int]]]  # the squares in use, as rows from the top of a drawing down
 
     def new_game(self) -> "Game":
@@ -188,6 +189,11 @@ class Config(Section):
         """A trial that is over at once, yet calls the same kernels."""
         changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": Own()}
         return self.model_copy(update=changes)
+
+    def rehearsal(self) -> Self:
+        """A trial that is over in a moment on the CPU, and calls all of the user's components."""
+        evaluation = self.evaluation.model_copy(update={"final_games": 2})
+        return self.model_copy(update={"episodes": 2, "evaluation": evaluation})
 
     def with_functions(self, functions: Mapping[str, Function]) -> Self:
         bound = self.model_copy()

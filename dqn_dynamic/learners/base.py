@@ -1,16 +1,29 @@
 """What the game loop needs from a learner."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
 
 from dqn_dynamic.component import Config
+from dqn_dynamic.errors import Damaged
 
 Arrays = dict[str, np.ndarray]
 
 # Indices into a census: three running totals, then each SOINN's node count.
 DELETIONS, NOMINATED, ACCEPTED, NODES = range(4)
 _WIDE = 4096
+
+# Arrays of stored states that have another name today, or None for those that are kept no more.
+_OLD_NAMES: dict[str, str | None] = {
+    f"features.{name}": None  # the caches of `patches` in version 0.1.0
+    for name in (
+        *("digits", "origins", "patterns", "memory", "status"),
+        *("nonzero.indices", "nonzero.values", "nonzero.length"),
+    )
+}
+# What `patches` gained after version 0.1.0. Under that version's settings they start afresh.
+_NEW_IN_PATCHES = ("features.batch", "features.positions", "features.visits", "features.step.")
 
 
 class Learner(Protocol):
@@ -84,21 +97,49 @@ def arrays_in(record: Any, prefix: str = "") -> Arrays:
     return found
 
 
+def _is_wide_table(array: np.ndarray) -> bool:
+    return array.dtype.kind == "i" and array.ndim == 2 and array.shape[1] >= _WIDE
+
+
 def trimmed(array: np.ndarray) -> np.ndarray:
-    """A large table of integers without its last columns, as far as those hold only zeros."""
-    if array.dtype.kind != "i" or array.ndim != 2 or array.shape[1] < _WIDE:
+    """The array to store: a wide table of integers loses the columns of zeros at its end."""
+    if not _is_wide_table(array):
         return array
     return array[:, : np.flatnonzero(array.any(0)).max(initial=-1) + 1]
 
 
+def upgraded(stored: Arrays, fresh: Arrays) -> Arrays:
+    """A state that any version stored, under the names that the `fresh` state has today."""
+    names = {old: _OLD_NAMES.get(old, old) for old in stored}
+    state = {name: stored[old] for old, name in names.items() if name}
+    if "features.memory" in stored:
+        state |= {name: array for name, array in fresh.items() if name.startswith(_NEW_IN_PATCHES)}
+    return state
+
+
+def check_names(expected: Iterable[str], stored: Iterable[str]) -> None:
+    """Raise `Damaged` unless a stored state has exactly the expected arrays."""
+    if missing := sorted(set(expected) - set(stored)):
+        raise Damaged(f"The stored training state lacks {', '.join(missing)}")
+    if unknown := sorted(set(stored) - set(expected)):
+        raise Damaged(f"The stored training state has the unknown {', '.join(unknown)}")
+
+
 def overwrite(destinations: Arrays, sources: Arrays) -> None:
+    """Copy stored arrays into those of the same names. Raises `Damaged` unless they all fit."""
+    check_names(destinations, sources)
     for name, array in destinations.items():
         source = sources[name]
-        if source.shape != array.shape and array.dtype.kind == "i":  # it was `trimmed`
-            array, rest = array[:, : source.shape[1]], array[:, source.shape[1] :]
-            if rest.any():  # reading untouched memory is free, and writing is not
+        width = source.shape[-1]
+        if _is_wide_table(array) and width < array.shape[1]:
+            rest = array[:, width:]
+            if rest.any():  # Reading untouched memory is free, and writing it is not.
                 rest[...] = 0
-        array[...] = source[..., : array.shape[-1]]  # it may have more padding
+            array = array[:, :width]
+        source = source[..., : array.shape[-1]]  # Earlier versions stored longer rows.
+        if source.shape != array.shape:
+            raise Damaged(f"The stored {name} has the shape {source.shape}, not {array.shape}")
+        array[...] = source
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:

@@ -118,7 +118,7 @@ class QNetwork(NamedTuple):
 
     def load(self, model: Arrays) -> None:
         self.features.load(model)
-        overwrite(self.layers(), model)
+        overwrite(self.layers(), {name: model[name] for name in self.layers()})
 
 
 def initial_layers(config: Config, sizes: list[int], grows: bool) -> Arrays:

@@ -44,9 +44,10 @@ def play_series(
     openings: np.ndarray,
     noise: float,
     rng: np.ndarray,
+    first: int,
     results: np.ndarray,
 ) -> None:
     """Fill `results`, with `player` as black in the even games. Each pair shares an opening."""
-    for index in range(len(results)):
+    for index in range(first, first + len(results)):
         opening = openings[index // 2]
-        results[index] = play_match(game, player, opponent, index % 2, opening, noise, rng)
+        results[index - first] = play_match(game, player, opponent, index % 2, opening, noise, rng)

@@ -1,8 +1,11 @@
 """A trained model: playing it, scoring it, and handing it to torch."""
 
 import hashlib
+import math
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,23 +13,28 @@ from dqn_dynamic import archive
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
-from dqn_dynamic.errors import BadInput
+from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.games.base import Position
-from dqn_dynamic.games.opponents import Player
+from dqn_dynamic.games.opponents import HEURISTIC, RANDOM, Player
 from dqn_dynamic.learners.base import Arrays, prefixed
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.matches import play_series
+from dqn_dynamic.training.players import FunctionPlayer
 from dqn_dynamic.training.policy import greedy
 from dqn_dynamic.training.runner import chunks, paired, run
 from dqn_dynamic.usercode.loading import load
+from dqn_dynamic.usercode.marks import mark_of
 
 if TYPE_CHECKING:
     from torch import nn
 
 
 class Model:
+    """A config and the arrays that its learner ended with. It plays greedily and learns nothing."""
+
     def __init__(self, config: Config, arrays: Arrays) -> None:
-        self.config, self.arrays = config, arrays
+        self.config = config
+        self.arrays = arrays
         self.game = config.new_game()
         learner = config.new_learner(self.game)
         learner.load(arrays)
@@ -34,17 +42,17 @@ class Model:
 
     @classmethod
     def read(cls, source: Path | bytes, trust: bool = False) -> Self:
-        """Code that is stored with it runs only with `trust`."""
-        meta, arrays = _stored(source)
+        """The model in a trial's file. Code that is stored with it runs only with `trust`."""
+        meta, arrays = _read_model(source)
         config = parse_config(meta["config"] | {"device": "cpu"})
-        return cls(
-            config.with_functions(load(meta.get("sources", ()))) if trust else config, arrays
-        )
+        if trust:
+            config = config.with_functions(load(meta.get("sources", ())))
+        return cls(config, arrays)
 
     @staticmethod
     def packed(path: Path) -> bytes:
-        """What `read` needs of a trial's file."""
-        meta, arrays = _stored(path)
+        """The part of a trial's file that `read` needs, as an archive."""
+        meta, arrays = _read_model(path)
         return archive.pack(meta, prefixed(arrays, "model/"))
 
     def move_values(self, position: Position) -> dict[int, float]:
@@ -59,16 +67,32 @@ class Model:
         noise: float,
         rng: np.ndarray,
         openings: np.ndarray | None = None,
+        played: int = 0,
     ) -> np.ndarray:
-        """+1, 0 or -1 for each game, with colours alternating, and an opening for each pair."""
-        openings = np.zeros((games, 0), np.int64) if openings is None else openings
+        """Play games against an opponent, with colours alternating.
+
+        Args:
+            opponent: The other player.
+            games: How many games to play.
+            noise: Either side's chance of a random move.
+            rng: A stream from `compiled.random`, which the games advance.
+            openings: int64[pairs, moves], the first moves of each pair of games.
+            played: How many games of the series came before these. The model is black in game 0.
+
+        Returns:
+            int8[games]: +1 for the model's win, 0 for a draw and -1 for a loss.
+        """
+        if openings is None:
+            openings = np.zeros((played + games, 0), np.int64)
+        players = paired(self.player, opponent)
         results = np.zeros(games, np.int8)
         for start, stop in chunks(0, games):
-            players, rest = paired(self.player, opponent), openings[start // 2 :]
-            run(play_series, self.game, *players, rest, noise, rng, results[start:stop])
+            first = played + start
+            run(play_series, self.game, *players, openings, noise, rng, first, results[start:stop])
         return results
 
     def sha256(self) -> str:
+        """A hash of every array, which `trials.csv` has as `weights_sha256`."""
         return sha256(self.arrays)
 
     def to_torch(self) -> "nn.Module":
@@ -76,16 +100,138 @@ class Model:
         return self.config.to_torch(self.arrays)
 
 
-def _stored(source: Path | bytes) -> tuple[archive.Meta, Arrays]:
-    meta, arrays = archive.read_meta(source), archive.read_arrays(source, "model/")
+def _read_model(source: Path | bytes) -> tuple[archive.Meta, Arrays]:
+    meta = archive.read_meta(source)
+    arrays = archive.read_arrays(source, "model/")
     if not meta.get("config") or not arrays:
         raise BadInput(f"{source!s} holds no model. Finished trials are in a sweep's trials/.")
     return meta, arrays
 
 
 def sha256(arrays: Arrays) -> str:
+    """A hash of the arrays' names and values."""
     digest = hashlib.sha256()
     for name in sorted(arrays):
         # Adding zero turns -0.0, which an empty slot may hold, into 0.0.
         digest.update(name.encode() + (arrays[name] + 0).tobytes())
     return digest.hexdigest()
+
+
+class FinalGames:
+    """The games that end a trial: against the random mover, the heuristic and the user's opponents.
+
+    `progress` is plain JSON, which a snapshot holds. It changes only after a whole chunk of games,
+    so it stays valid if an opponent raises.
+    """
+
+    def __init__(self, config: Config, progress: dict[str, Any] | None = None) -> None:
+        """`progress` is that of the same model under the same `evaluation` settings, if any."""
+        self._config = config
+        self._seconds_per_game = 0.0
+        self.progress = progress or {
+            "rng": int(stream(config.seed, Purpose.FINAL_GAMES)[0]),
+            "seconds": 0.0,
+            "random": _empty_tally(),
+            "heuristic": _empty_tally(),
+        }
+        stored = self.progress.get("own", {})
+        self.progress["own"] = {}
+        for name in _scoring_functions(config, "opponent"):
+            code = archive.digest([config.own.scoring[name], config.own.settings[name]])
+            tally = stored.get(name)
+            if not tally or tally["code"] != code:
+                rng = stream(config.seed, Purpose.LATER_GAMES)
+                tally = _empty_tally() | {"code": code, "rng": int(rng[0])}
+            self.progress["own"][name] = tally
+
+    def play(self, model: Model, should_pause: Callable[[], bool]) -> bool:
+        """Play on until `should_pause` says so. Returns whether the last game has been played."""
+        games = self._config.evaluation.final_games
+        noise = self._config.evaluation.noise
+        for name, opponent, chance in (("random", RANDOM, 0.0), ("heuristic", HEURISTIC, noise)):
+            tally = self.progress[name]
+            for _, stop in chunks(tally["games"], games):
+                began = time.thread_time()
+                self._play_until(stop, model, opponent, chance, tally, self.progress)
+                self.progress["seconds"] += time.thread_time() - began
+                if should_pause():
+                    return self.games_left() == 0
+        for name, tally in self.progress["own"].items():
+            player = FunctionPlayer(self._config.bound_function(name))
+            # One game can take seconds, so a chunk may be as short as that.
+            for _, stop in chunks(tally["games"], games, smallest=1):
+                self._play_until(stop, model, player, noise, tally, tally)
+                if should_pause():
+                    return self.games_left() == 0
+        return True
+
+    def games_left(self) -> int:
+        """How many games are yet to be played, against all opponents together."""
+        tallies = (
+            self.progress["random"],
+            self.progress["heuristic"],
+            *self.progress["own"].values(),
+        )
+        return sum(self._config.evaluation.final_games - tally["games"] for tally in tallies)
+
+    def seconds_left(self) -> float:
+        """How long those games would take at the pace of the last chunk."""
+        return self._seconds_per_game * self.games_left()
+
+    def own_scores(self) -> dict[str, float]:
+        """The measure `NAME_score` for each of the user's opponents. A draw counts half."""
+        return {
+            f"{name}_score": (tally["wins"] + tally["draws"] / 2) / tally["games"]
+            for name, tally in self.progress["own"].items()
+        }
+
+    def _play_until(
+        self,
+        stop: int,
+        model: Model,
+        opponent: Player,
+        noise: float,
+        tally: dict[str, Any],
+        stream_holder: dict[str, Any],
+    ) -> None:
+        """The built-in opponents share one stream, and each of the user's has its own."""
+        began = time.perf_counter()
+        rng = np.array([stream_holder["rng"]], np.uint64)
+        results = model.series(opponent, stop - tally["games"], noise, rng, played=tally["games"])
+        stream_holder["rng"] = int(rng[0])
+        tally["games"] = stop
+        tally["wins"] += int((results > 0).sum())
+        tally["draws"] += int((results == 0).sum())
+        self._seconds_per_game = (time.perf_counter() - began) / len(results)
+
+
+def own_measures(config: Config, arrays: Arrays) -> dict[str, float]:
+    """The user's measures of the model with these arrays, by name.
+
+    Anything but a finite number is an error. As a gap, it would drop the seed from its arm's mean.
+    """
+    values = {}
+    for name in _scoring_functions(config, "measure"):
+        # Each measure gets a model of its own, in case it changes that.
+        model = Model(config, {key: array.copy() for key, array in arrays.items()})
+        value = config.bound_function(name)(model)
+        if not _is_finite_number(value):
+            raise Error(f"The measure {name} returned {value!r}, which is not a finite number.")
+        values[name] = float(value)
+    return values
+
+
+def _is_finite_number(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except (TypeError, ValueError):
+        return False
+
+
+def _scoring_functions(config: Config, kind: str) -> list[str]:
+    marks = {name: mark_of(config.bound_function(name).func) for name in config.own.scoring}
+    return [name for name, mark in marks.items() if mark and mark.kind == kind]
+
+
+def _empty_tally() -> dict[str, Any]:
+    return {"games": 0, "wins": 0, "draws": 0}

@@ -76,12 +76,16 @@ def _repeatable_torch() -> Iterator[None]:
         torch.backends.cudnn.deterministic = was_fixed
 
 
-def chunks(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """Consecutive ranges, sized by how long the caller took over the last one."""
-    size = 2
+def chunks(start: int, stop: int, smallest: int = 2) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges from `start` to `stop`, sized by how long the caller took over the last.
+
+    Each size but the last is a multiple of `smallest`, so that pairs of games stay together.
+    """
+    size = smallest
     while start < stop:
-        began, end = time.perf_counter(), min(start + size, stop)
+        began = time.perf_counter()
+        end = min(start + size, stop)
         yield start, end
         fitting = size * _CHUNK_SECONDS / (time.perf_counter() - began)
-        # Even, so that a series keeps alternating colours across chunks.
-        start, size = end, 2 * max(1, min(4 * size, int(fitting / 2)))
+        size = smallest * max(1, int(min(8 * size, fitting) / smallest))
+        start = end

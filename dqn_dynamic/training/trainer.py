@@ -10,7 +10,6 @@ from dqn_dynamic import archive
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Diverged
-from dqn_dynamic.games.opponents import HEURISTIC, RANDOM
 from dqn_dynamic.learners.base import (
     ACCEPTED,
     DELETIONS,
@@ -21,12 +20,12 @@ from dqn_dynamic.learners.base import (
     overwrite,
     prefixed,
     trimmed,
+    upgraded,
 )
 from dqn_dynamic.system.provenance import provenance
-from dqn_dynamic.training.model import Model, sha256
+from dqn_dynamic.training.model import FinalGames, Model, own_measures, sha256
 from dqn_dynamic.training.policy import greedy
 from dqn_dynamic.training.runner import chunks, run
-from dqn_dynamic.training.scoring import own_measures
 from dqn_dynamic.training.selfplay import (
     Curves,
     Streams,
@@ -53,11 +52,7 @@ class Trainer:
             stream(config.seed, Purpose.EXPLORATION), stream(config.seed, Purpose.EVALUATION)
         )
         self.totals = no_totals()
-        self.final: dict[str, Any] = {
-            "rng": int(stream(config.seed, Purpose.FINAL_GAMES)[0]),
-            "seconds": 0.0,
-            **{name: {"games": 0, "wins": 0, "draws": 0} for name in ("random", "heuristic")},
-        }
+        self.final_games = FinalGames(config)
         self._has_state = True
         self._chunks: list[Arrays] = []
         if start:
@@ -99,30 +94,16 @@ class Trainer:
         return self.episode == self.config.episodes
 
     def play_final_games(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
-        """Returns whether the last game has been played."""
-        model, evaluation = Model(self.config, self.learner.model()), self.config.evaluation
-        if not all(np.isfinite(array).all() for array in model.arrays.values()):
+        """Play until `should_pause` says so. Returns whether the last game has been played."""
+        arrays = self.learner.model()
+        if not all(np.isfinite(array).all() for array in arrays.values()):
             raise Diverged(f"diverged (NaN) by episode {self.episode}")
-        rng = np.array([self.final["rng"]], np.uint64)
-        opponents = {"random": (RANDOM, 0.0), "heuristic": (HEURISTIC, evaluation.noise)}
-        for name, (opponent, noise) in opponents.items():
-            tally = self.final[name]
-            for start, stop in chunks(tally["games"], evaluation.final_games):
-                began = time.thread_time()
-                results = model.series(opponent, stop - start, noise, rng)
-                tally["games"] = stop
-                tally["wins"] += int((results > 0).sum())
-                tally["draws"] += int((results == 0).sum())
-                self.final["rng"] = int(rng[0])
-                self.final["seconds"] += time.thread_time() - began
-                if should_pause():
-                    return self.final["heuristic"]["games"] == evaluation.final_games
-        return True
+        return self.final_games.play(Model(self.config, arrays), should_pause)
 
     def seconds_left(self) -> float:
-        """In the training or in the final games, whichever is under way."""
-        if played := self.final["random"]["games"] + self.final["heuristic"]["games"]:
-            return self.final["seconds"] * (2 * self.config.evaluation.final_games / played - 1)
+        """About how long the training or the final games will take, whichever is under way."""
+        if self.episode == self.config.episodes:
+            return self.final_games.seconds_left()
         return self.totals["seconds"] * (self.config.episodes / self.episode - 1)
 
     def curves(self) -> Arrays:
@@ -136,25 +117,32 @@ class Trainer:
         return self._pack(self._state(), {})
 
     def result(self) -> bytes:
-        """All of a trial's file but its curves."""
+        """An archive with all of a trial's file but its curves. The final games must be over."""
         model = self.learner.model()
-        totals = self.totals | {name: self.final[name] for name in ("random", "heuristic")}
+        final = self.final_games.progress
+        totals = self.totals | {"random": final["random"], "heuristic": final["heuristic"]}
         summary: dict[str, Any] = {
-            each.name: each.of(totals) for each in self.config.all_measures()
+            measure.name: measure.of(totals) for measure in self.config.all_measures()
         }
         summary["weights_sha256"] = sha256(model)
-        summary |= self._hooks.counted() if self._hooks else {}
-        summary |= own_measures(Model(self.config, model)) if self.config.own.scoring else {}
-        # Most of the state is the model again, and is left for `_resume` to take from there.
+        if self._hooks:
+            summary |= self._hooks.counted()
+        summary |= own_measures(self.config, model) | self.final_games.own_scores()
+
+        # Most of the state is the model again, so `_resume` is told to take that part from there.
+        state = self._state() if self._has_state else {}
         rebuilt = self.config.new_learner(self.game)
         rebuilt.load(model)
-        known = prefixed(rebuilt.state(), "learner/")
-        rest = {
-            name: array
-            for name, array in (self._state() if self._has_state else {}).items()
-            if name not in known or not _same_bits(array, known[name])
-        }
-        return self._pack(rest, model, summary=summary, final_seconds=self.final["seconds"])
+        from_model = [
+            name
+            for name, array in rebuilt.state().items()
+            if self._has_state and _same_bits(array, state[f"learner/{name}"])
+        ]
+        for name in from_model:
+            del state[f"learner/{name}"]
+        return self._pack(
+            state, model, summary=summary, final_seconds=final["seconds"], from_model=from_model
+        )
 
     def _state(self) -> Arrays:
         state = {name: trimmed(array) for name, array in self.learner.state().items()}
@@ -162,25 +150,32 @@ class Trainer:
 
     def _resume(self, start: bytes) -> None:
         meta = archive.read_meta(start)
-        self.totals, self._has_state = meta["totals"], meta["has_state"]
-        if model := archive.read_arrays(start, "model/"):
+        self.totals = meta["totals"]
+        self._has_state = meta["has_state"]
+        model = archive.read_arrays(start, "model/")
+        if model:
             self.learner.load(model)
         if self._has_state:
-            arrays = archive.read_arrays(start, "learner/")
-            self.learner.restore(self.learner.state() | arrays)
+            present = self.learner.state()
+            state = upgraded(archive.read_arrays(start, "learner/"), present)
+            if model:
+                # Version 0.2.0 did not list the arrays that a result leaves to its model.
+                from_model = meta.get("from_model", present)
+                state = {name: present[name] for name in present if name in from_model} | state
+            self.learner.restore(state)
             overwrite(arrays_in(self.streams), archive.read_arrays(start, "streams/"))
         if self._hooks:
             self._hooks.restore(meta["rules"], archive.read_arrays(start, "rules/"))
-        is_alike = meta["config"]["evaluation"] == self.config.evaluation.model_dump()
-        if is_alike and self.episode == self.config.episodes:
-            self.final = meta.get("final", self.final)
+        same_games = meta["config"]["evaluation"] == self.config.evaluation.model_dump()
+        if same_games and self.episode == self.config.episodes:
+            self.final_games = FinalGames(self.config, meta.get("final"))
 
     def _pack(self, state: Arrays, model: Arrays, **more: Any) -> bytes:
         meta: dict[str, Any] = {
             "config": self.config.model_dump(),
             "episode": self.episode,
             "totals": self.totals,
-            "final": self.final,
+            "final": self.final_games.progress,
             "has_state": self._has_state,
             "provenance": provenance(bool(self.config.gpus())) | {"code": self._code},
         }

@@ -174,6 +174,6 @@ def test_the_published_players_score_as_published(monkeypatch):
     monkeypatch.setenv("NTUPLE_PLAYER", str(file))
     results, rng = np.zeros(600, np.int8), stream(0, Purpose.LATER_GAMES)
     play_series(
-        reversi(), FunctionPlayer(published), HEURISTIC, np.zeros((300, 0)), 0.1, rng, results
+        reversi(), FunctionPlayer(published), HEURISTIC, np.zeros((300, 0)), 0.1, rng, 0, results
     )
     assert (results.mean() + 1) / 2 == pytest.approx(0.746, abs=0.05)

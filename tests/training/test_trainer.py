@@ -55,7 +55,7 @@ def test_a_trial_resumed_at_every_chance_ends_with_the_same_bits(overrides):
         snapshot = trainer.snapshot()
     for played in range(0, 20, 2):
         trainer = Trainer(settings, snapshot)
-        assert trainer.final["random"]["games"] + trainer.final["heuristic"]["games"] == played
+        assert trainer.final_games.games_left() == 20 - played
         assert trainer.play_final_games(lambda: True) == (played == 18)
         snapshot = trainer.snapshot()
     assert summary(trainer.result()) == summary(finished(*overrides))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 class ConnectFourConfig(Config):
     behaviour = 1
     planes = ("discs", "legal", "threat_gain", "threats")
+    usual_moves = 12
     grid: ClassVar = [list(range(8 * rank, 8 * rank + 7)) for rank in reversed(range(6))]
 
     def new_game(self) -> "Game":

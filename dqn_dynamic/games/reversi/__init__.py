@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 class ReversiConfig(Config):
     behaviour = 1
     planes = ("discs", "legal", "stable_gain", "stable")
+    usual_moves = 60
     grid: ClassVar = [list(range(8 * rank, 8 * rank + 8)) for rank in range(8)]
 
     def new_game(self) -> "Game":

@@ -45,6 +45,11 @@ class CnnConfig(TorchConfig):
         with_target = 4 * (COPIES_OF_WEIGHTS + 1) * weights
         return super().state_bytes() + with_target + _BYTES_PER_MOVE * cnn.replay
 
+    def rehearsal(self) -> Self:
+        """Updates begin at once, so that a user's network is also trained."""
+        cnn = self.cnn.model_copy(update={"batch": 4, "replay": 64, "train_period": 8})
+        return super().rehearsal().model_copy(update={"cnn": cnn})
+
     def new_learner(self, game: "Game") -> "Learner":
         from dqn_dynamic.learners.cnn.learner import DeepQNetwork
 

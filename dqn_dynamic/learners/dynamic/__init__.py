@@ -47,6 +47,10 @@ class DynamicConfig(GrowingConfig):
         of_centring = {"update.mean_rate", "update.gain", "update.common_share"}
         return super().idle() | (of_centring if self.update.rule == "plain" else set())
 
+    def rehearsal(self) -> Self:
+        """Without penalties, since a node whose weights are zero needs no heir."""
+        return super().rehearsal().model_copy(update={"sparsity": Sparsity()})
+
     def new_learner(self, game: "Game") -> "Learner":
         from dqn_dynamic.learners.dynamic.similarity import similarities
         from dqn_dynamic.learners.qnetwork import q_network

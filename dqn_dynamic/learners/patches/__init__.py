@@ -59,6 +59,11 @@ class PatchesConfig(GrowingConfig):
         remembered_winners = sum(8 * 3 ** len(shape) for shape in self.prototype_inputs())
         return super().state_bytes() + remembered_winners + 64 * self.patches.batch
 
+    def rehearsal(self) -> Self:
+        """The SOINNs grow throughout, and learn each position at once."""
+        patches = self.patches.model_copy(update={"growth_episodes": 10**7, "batch": 1})
+        return super().rehearsal().model_copy(update={"patches": patches})
+
     def new_learner(self, game: "Game") -> "Learner":
         from dqn_dynamic.learners.patches.features import patches
         from dqn_dynamic.learners.qnetwork import q_network

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.learners.base import Arrays, prefixed, section
+from dqn_dynamic.learners.base import Arrays, check_names, prefixed, section
 from dqn_dynamic.learners.pytorch.modules import Head, to_arrays, to_tensors
 from dqn_dynamic.learners.pytorch.settings import TorchConfig
 
@@ -75,12 +75,26 @@ class TorchLearner:
         return state
 
     def restore(self, state: Arrays) -> None:
+        expected = [name for name in self.state() if not name.startswith("optimizer.")]
+        check_names([*expected, *self._moment_names(state)], state)
         self.network.load_state_dict(to_tensors(section(state, "network.")))
         moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
         for name, tensor in to_tensors(section(state, "optimizer.")).items():
             index, moment = name.split(".")
             moments[int(index)][moment] = tensor
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+
+    def _moment_names(self, state: Arrays) -> list[str]:
+        """The optimiser's arrays that a stored state must have. It has none before a first step."""
+        indices = range(len(self._weights))
+        stepped = [index for index in indices if section(state, f"optimizer.{index}.")]
+        if stepped and not self.is_own:  # Only a user's network can leave weights out of a step.
+            stepped = list(indices)
+        probe = torch.zeros(1)
+        probe.grad = torch.zeros(1)
+        optimizer = type(self.optimizer)([probe])
+        optimizer.step()
+        return [f"optimizer.{index}.{name}" for index in stepped for name in optimizer.state[probe]]
 
     def model(self) -> Arrays:
         return to_arrays(self.network.state_dict())

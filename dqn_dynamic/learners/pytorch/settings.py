@@ -38,5 +38,8 @@ class TorchConfig(Config):
     def memory(self) -> float:
         return super().memory() + _TORCH_BYTES
 
+    def rehearsal(self) -> Self:
+        return super().rehearsal().model_copy(update={"device": "cpu"})
+
     def miniature(self) -> Self:
         return super().miniature().model_copy(update={"device": "cpu", "torch": TorchSettings()})

@@ -1,13 +1,16 @@
 """The Python side of a deletion: the user's rules, and the record of what each deletion did."""
 
 import ctypes
+import math
 import operator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from dqn_dynamic.compiled.callback import Callback
 from dqn_dynamic.compiled.random import Purpose
+from dqn_dynamic.errors import Error
 from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.deletion import ADDRESS, DIED, DYING, EPISODE, INHERIT, MARKED
 from dqn_dynamic.learners.soinn.graph import NONE
@@ -26,6 +29,7 @@ class Hooks:
         self._heir, self._nominee = map(config.own_function, ("deletion.heir", "deletion.nominee"))
         marks = [mark_of(rule.func) for rule in (self._heir, self._nominee) if rule]
         self.counters = {name: 0.0 for mark in marks if mark for name in mark.counters}
+        self._declared = set(self.counters)
         self._views = [SoinnView(self, k) for k in range(len(learner.features.soinns.alive))]
         self._causes: dict[int, int] = {}
         self._rows: list[tuple[float, ...]] = []
@@ -41,6 +45,12 @@ class Hooks:
         """What those episodes add to the curves. Raises what a rule raised in them."""
         if self._error:
             raise self._error
+        self.saved()  # A state that no snapshot can hold fails the training, and not the snapshot.
+        for name, value in self.counted().items():
+            if name not in self._declared:
+                raise Error(f"No rule declares the counter {name}. List it in `counters=`.")
+            if not math.isfinite(value):
+                raise Error(f"The counter {name} is {value}, which is not a finite number.")
         if not self._deletion.is_recorded:
             return {}
         rows, self._rows = np.reshape(self._rows, (-1, len(RECORD_COLUMNS))), []
@@ -59,8 +69,8 @@ class Hooks:
             if not isinstance(key, str) or (
                 arrays[key].dtype == object if key in arrays else not is_plain
             ):
-                raise TypeError(
-                    f"a rule's state holds numbers and arrays by name, not {key!r}: {value!r}"
+                raise Error(
+                    f"A rule's state holds numbers and arrays by name, not {key!r}: {value!r}"
                 )
         scalars = [key for key, value in self.state.items() if isinstance(value, np.generic)]
         rest = {"order": list(self.state), "plain": plain, "scalars": scalars}
@@ -79,8 +89,7 @@ class Hooks:
             return NONE
         try:
             if event == INHERIT:
-                heir = self._heir(self._views[k], slot)  # type: ignore[misc]
-                return NONE if heir is None else operator.index(heir)
+                return self._inherit(self._views[k], slot)
             if event in (MARKED, DYING, DIED):
                 self._record(event, self._views[k], slot, detail)
                 return NONE
@@ -88,6 +97,27 @@ class Hooks:
         except BaseException as error:
             self._error = error
             return NONE
+
+    def _inherit(self, view: SoinnView, dying: int) -> int:
+        assert self._heir
+        name = self._heir.func.__name__
+        arrays: tuple[Any, Any] = view.weights, view.bias
+        before = [array.tobytes() for array in arrays]
+        for array in arrays:
+            array.was_assigned = False
+        heir = self._heir(view, dying)
+        if heir is None:
+            return NONE
+        alive = self.learner.features.soinns.alive[view.index]
+        if not isinstance(heir, Integral) or heir == dying or heir not in np.flatnonzero(alive):
+            raise Error(f"The heir rule {name} returned {heir!r}, which is no other node's slot.")
+        was_assigned = any(array.was_assigned for array in arrays)
+        if not was_assigned and before == [array.tobytes() for array in arrays]:
+            raise Error(
+                f"The heir rule {name} returned a slot but passed nothing on. Before it returns, "
+                "add `soinn.weights[heir] += soinn.weights[dying]`."
+            )
+        return int(heir)
 
     def _nominate(self, view: SoinnView) -> int:
         assert self._nominee

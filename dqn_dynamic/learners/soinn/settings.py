@@ -112,3 +112,15 @@ class GrowingConfig(Config):
         return (
             super().miniature().model_copy(update={"soinn": soinn, "deletion": DeletionSettings()})
         )
+
+    def rehearsal(self) -> Self:
+        """Runs past a clean-up that finds many nodes with few neighbours, at any age.
+
+        A rule sees arrays of the real trial's shapes, since the slots stay as many.
+        """
+        slots = -(-self.soinn.max_nodes // 64) * 64
+        period = min(2 * slots, 512)
+        soinn = self.soinn.model_copy(update={"max_nodes": slots, "cleanup_period": period})
+        deletion = self.deletion.model_copy(update={"p2_min_age": 0, "record": False})
+        changes = {"episodes": period // self.usual_moves + 2, "soinn": soinn, "deletion": deletion}
+        return super().rehearsal().model_copy(update=changes)

@@ -11,16 +11,34 @@ if TYPE_CHECKING:
     from dqn_dynamic.learners.soinn.hooks import Hooks
 
 
+class _Weights(np.ndarray):
+    """An array that notes assignments to it, since adding zero leaves no other trace."""
+
+    was_assigned = False
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.was_assigned = True
+        super().__setitem__(key, value)
+
+    # Parts of it and results of arithmetic are plain arrays.
+    def __getitem__(self, key: Any) -> Any:
+        return np.asarray(self)[key]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+
 class SoinnView:
     """Arrays have a row for each slot, whether or not a node is in it."""
 
-    __slots__ = ("_bias", "_hooks", "_means", "_soinn", "_weights", "index")
+    __slots__ = ("_bias", "_hooks", "_index", "_means", "_soinn", "_weights")
 
     def __init__(self, hooks: "Hooks", index: int) -> None:
-        self._hooks, self.index, features = hooks, index, hooks.learner.features
+        self._hooks, self._index, features = hooks, index, hooks.learner.features
         self._soinn, (weights, self._bias) = features.soinns.at(index), hooks.learner.first_layer()
         slots = len(self._soinn.alive)
-        self._weights = weights[index * slots : (index + 1) * slots]
+        self._weights = weights[index * slots : (index + 1) * slots].view(_Weights)
+        self._bias = self._bias.view(_Weights)
         means = features.running_means()
         self._means = None if means is None else _read_only(means[index])
 
@@ -31,8 +49,7 @@ class SoinnView:
 
     @weights.setter
     def weights(self, values: np.ndarray) -> None:
-        if values is not self._weights:
-            self._weights[...] = values
+        self._weights[...] = values
 
     @property
     def bias(self) -> np.ndarray:
@@ -41,18 +58,17 @@ class SoinnView:
 
     @bias.setter
     def bias(self, values: np.ndarray) -> None:
-        if values is not self._bias:
-            self._bias[...] = values
+        self._bias[...] = values
 
     @property
     def means(self) -> np.ndarray:
         """[slots]: each node's mean feature."""
-        return self.features.mean(0) if self._means is None else self._means
+        return _read_only(self.features.mean(0)) if self._means is None else self._means
 
     @property
     def survivors(self) -> np.ndarray:
         """The slots of the nodes that are not about to die."""
-        return np.flatnonzero(self._soinn.alive & ~self._soinn.doomed)
+        return _read_only(np.flatnonzero(self._soinn.alive & ~self._soinn.doomed))
 
     @property
     def prototypes(self) -> np.ndarray:
@@ -66,7 +82,7 @@ class SoinnView:
     @property
     def ages(self) -> np.ndarray:
         """[slots]: in positions seen."""
-        return self._soinn.counts[INPUTS_SEEN] - self._soinn.born
+        return _read_only(self._soinn.counts[INPUTS_SEEN] - self._soinn.born)
 
     def neighbours(self, node: int) -> list[int]:
         """The other ends of its edges."""
@@ -85,6 +101,10 @@ class SoinnView:
     def outputs(self, change: np.ndarray | float = 0.0) -> np.ndarray:
         """[..., positions, outputs]: their Q-values, if the hidden sums had `change` added."""
         return self._hooks.recent.outputs(self.index, change)
+
+    @property
+    def index(self) -> int:
+        return self._index
 
     @property
     def episode(self) -> int:
