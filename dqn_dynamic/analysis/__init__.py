@@ -1,1 +1,1 @@
-"""Intervals and verdicts: arrays in, records out."""
+"""Intervals, ratings and verdicts: arrays in, records out."""

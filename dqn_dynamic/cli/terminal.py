@@ -2,70 +2,95 @@
 
 import textwrap
 from collections import defaultdict
+from collections.abc import Sequence
 
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.report import side_by_side, tournament, words
-from dqn_dynamic.report.summary import Cells, Summary
-from dqn_dynamic.report.tuning import winners
-from dqn_dynamic.report.words import text_width
+from dqn_dynamic.report import tournament, words
+from dqn_dynamic.report.side_by_side import row_of, side_by_side
+from dqn_dynamic.report.summary import Summary, paired_means, unseen_percent, winners
+from dqn_dynamic.report.tables import Cell, Table, difference, text, text_width
 from dqn_dynamic.store.results import Results
 
-_MOST_ROWS, _MOST_DETAILS, _MOST_COLUMNS = 24, 10, 6
+_MOST_ROWS, _MOST_DETAILS, _MOST_PLAYERS, _LINE_WIDTH = 24, 10, 6, 100
 
 
-def format_table(rows: Cells, text_columns: int = 1, most: int | None = None) -> str:
-    shown = rows[: most and most + 1]
-    widths = [max(map(text_width, column)) for column in zip(*shown, strict=True)]
-    lines = [
-        "  ".join(
-            cell + " " * (width - text_width(cell))
-            if at < text_columns
-            else " " * (width - text_width(cell)) + cell
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in shown
-    ]
-    return "\n".join(lines + [f"... and {len(rows) - len(shown):,} more"] * (rows != shown))
+def format_table(
+    rows: Sequence[Sequence[Cell]], text_columns: int = 1, is_tight: bool = False
+) -> str:
+    """A header and its rows in aligned columns. Those after `text_columns` align to the right."""
+    texts = [[text(cell, is_tight) for cell in row] for row in rows]
+    widths = [max(map(text_width, column)) for column in zip(*texts, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - text_width(cell))
+        return cell + padding if column < text_columns else padding + cell
+
+    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in texts)
 
 
 def print_summary(summary: Summary) -> None:
-    is_long = len(summary.results.plan.arms) > _MOST_ROWS
-    means = summary.means([each.arm for each in summary.standings] if is_long else None)
-    tuned = winners(summary.results.ledger) if summary.results.ledger else []
-    for rows, text_columns in ((tuned, 1), (means, 1), (summary.verdicts(), 3)):
-        if len(rows) > 1:
-            print(f"\n{format_table(rows, text_columns, _MOST_ROWS)}")
-    print(f"\n{textwrap.fill(' '.join(summary.answer), 100, break_on_hyphens=False)}\n")
-    details = {"Failed in": summary.failures(), "Missing from": summary.missing()}
-    for title, lines in (details | {"Try a wider range for": summary.edges()}).items():
+    """Prints the tuning's winners, the means, the verdicts and the answer."""
+    if summary.results.ledger:
+        _print_table(winners(summary.results.ledger))
+    is_long = len(summary.plan.arms) > _MOST_ROWS
+    _print_table(
+        summary.means([standing.arm for standing in summary.standings] if is_long else None)
+    )
+    _print_table(summary.verdicts())
+    _print_paragraph(words.answer(summary))
+    details = {
+        "Failed in": summary.failures(),
+        "Missing from": summary.missing(),
+        "Try a wider range for": summary.edges(),
+    }
+    for title, lines in details.items():
         for line in lines[:_MOST_DETAILS]:
             print(title, line)
 
 
 def print_tournament(results: Results) -> None:
+    """Prints the ratings, if the sweep has a tournament, and a small one's cross table."""
     if played := results.tournament:
-        print(f"\n{format_table(tournament.ratings(played))}")
-        if len(played.entrants) <= _MOST_COLUMNS:
-            print(f"\n{format_table(tournament.cross_table(played))}")
-        print(f"\n{textwrap.fill(tournament.method(played), 100)}\n")
+        _print_table(tournament.ratings(played), len(played.entrants))
+        if len(played.entrants) <= _MOST_PLAYERS:
+            _print_table(tournament.cross_table(played), is_tight=True)
+        _print_paragraph(tournament.method(played))
 
 
 def print_side_by_side(
     first: Results, second: Results, names: list[str], question: Question
 ) -> None:
-    rows = [["arm", "measure", *names, "seeds", "difference", "verdict"]]
-    changes = defaultdict(list)
-    for each in side_by_side.side_by_side(first, second, question):
-        row, digits = side_by_side.row_of(first, second, each), each.measure.digits or 0
+    """Prints the arms of the second sweep against the first's. `names` are the sweeps'."""
+    rows: list[list[Cell]] = [
+        ["arm", "measure", *names, "seeds", "difference", "verdict", "unseen"]
+    ]
+    labels_by_change = defaultdict(list)
+    for comparison in side_by_side(first, second, question):
+        row = row_of(first, second, comparison)
+        estimate = comparison.estimate
         label = " → ".join(dict.fromkeys([row["reference"], row["arm"]]))
-        means = [
-            "-" if row[k] is None else f"{row[k]:.{digits}f}"
-            for k in ("reference_mean", "arm_mean")
+        means: list[Cell] = [*reversed(paired_means(comparison)), estimate.seeds]
+        verdict = [
+            difference(estimate, comparison.measure),
+            row["verdict"],
+            unseen_percent(estimate),
         ]
-        shown = words.interval(each.estimate, each.measure)
-        rows.append([label, each.measure.title, *means, str(row["seeds"]), shown, row["verdict"]])
-        changes[row["changes"] or "nothing"].append(label)
+        rows.append([label, comparison.measure.title, *means, *verdict])
+        labels_by_change[row["changes"] or "nothing"].append(label)
     print(f"{format_table(rows, text_columns=2)}\n\nDifferences are {names[1]} minus {names[0]}.")
-    for change, labels in changes.items():
-        where = "" if len(changes) == 1 else f" for {'; '.join(dict.fromkeys(labels))}"
+    print("Unseen is the share of collapsing seeds that a good verdict has not ruled out.")
+    for change, labels in labels_by_change.items():
+        where = f" for {'; '.join(dict.fromkeys(labels))}" if len(labels_by_change) > 1 else ""
         print(f"What differs{where}: {change}")
+
+
+def _print_table(table: Table, most_rows: int = _MOST_ROWS, is_tight: bool = False) -> None:
+    if table.rows:
+        shown: list[Sequence[Cell]] = [table.header, *table.rows[:most_rows]]
+        print(f"\n{format_table(shown, table.text_columns, is_tight)}")
+    if len(table.rows) > most_rows:
+        print(f"... and {len(table.rows) - most_rows:,} more")
+
+
+def _print_paragraph(paragraph: str) -> None:
+    print(f"\n{textwrap.fill(paragraph, _LINE_WIDTH, break_on_hyphens=False)}\n")

@@ -9,6 +9,7 @@ _SPARE = ("#D55E00", "#CC79A7", "#56B4E9", "#332288", "#999933", "#882255", "#44
 
 
 def colours(labels: Iterable[str]) -> dict[str, str]:
+    """A colour for each label. The paper's four variants always have the same ones."""
     distinct = dict.fromkeys(labels)
     spare = cycle([*_SPARE, *(colour for name, colour in _FIXED.items() if name not in distinct)])
     return {label: _FIXED.get(label) or next(spare) for label in distinct}

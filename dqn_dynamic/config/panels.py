@@ -21,6 +21,8 @@ class Panel:
 
 
 class Panels:
+    """A plan's arms, grouped so that each is drawn and compared beside those like it."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         named: list[str] = [key for key in ("learner", "variant") if key in plan.varying]
@@ -28,15 +30,17 @@ class Panels:
         self.keys = [key for key in plan.varying if key not in self.series_keys]
 
     def series(self, arm: Arm) -> str:
+        """The name of the arm's line within a panel."""
         return self.plan.label(arm, self.series_keys) or f"no {self.series_keys[0]}"
 
     @cached_property
     def colours(self) -> dict[str, str]:
+        """The colour of each series, in the order of the arms."""
         return colours(self.series(arm) for arm in self.plan.arms)
 
     @cached_property
     def all(self) -> list[Panel]:
-        """An arm that ignores an axis appears in the panel of each of its values."""
+        """Every panel. An arm that ignores an axis appears in the panel of each of its values."""
         members: dict[_Place, list[Arm]] = {}
         for arm in self.plan.arms:
             place = frozenset((k, show(arm.settings[k])) for k in self.keys if k in arm.settings)

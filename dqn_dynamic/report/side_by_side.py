@@ -3,7 +3,6 @@
 from dqn_dynamic.config.plan import NAMED_AXES, Arm, differences
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.report.ranking import mean_of
 from dqn_dynamic.settings import show
 from dqn_dynamic.store.results import Comparison, Results, compare_pairs
 from dqn_dynamic.store.table import Row, comparison_row
@@ -12,30 +11,43 @@ _MOST_PAIRS = 10_000
 
 
 def side_by_side(first: Results, second: Results, question: Question) -> list[Comparison]:
-    """The second's arms, with the first's as their references."""
+    """Compares the second sweep's arms with the first's, which are the references."""
+    both = f"{first.folder.name} and {second.folder.name}"
     if not set(first.plan.possible_seeds) & set(second.plan.possible_seeds):
-        raise BadInput(f"{_both(first, second)} share no seed, and comparisons pair by seed.")
+        raise BadInput(f"{both} share no seed, and comparisons pair by seed.")
     if lacking := set(question.measures) - second.plan.measures.keys():
         raise BadInput(f"{second.folder.name} has no measure {min(lacking)}.")
-    return compare_pairs(second, first, _counterparts(first, second), question)
+    if not 0 < len(pairs := _counterparts(first, second)) <= _MOST_PAIRS:
+        raise BadInput(f"{both} have no arms that correspond to each other.")
+    return compare_pairs(second, first, pairs, question)
 
 
-def row_of(first: Results, second: Results, each: Comparison) -> Row:
-    """As in comparisons.csv, with both means and what differs."""
-    theirs, ours = differences([each.reference, each.arm])
-    changes = [f"{k}: {theirs.get(k, '-')} → {ours.get(k, '-')}" for k in theirs | ours]
-    if (
-        not changes
-        and each.reference.code != each.arm.code
-        and each.reference.code
-        and each.arm.code
-    ):
-        changes = [f"code: {each.reference.code} → {each.arm.code}"]
-    return comparison_row(each, second.plan.label(each.arm), first.plan.label(each.reference)) | {
-        "arm_mean": mean_of(second, each.arm, each.measure.name)[0],
-        "reference_mean": mean_of(first, each.reference, each.measure.name)[0],
-        "changes": "; ".join(changes),
-    }
+def row_of(first: Results, second: Results, comparison: Comparison) -> Row:
+    """The comparison as in comparisons.csv, with what differs between its arms."""
+    labels = second.plan.label(comparison.arm), first.plan.label(comparison.reference)
+    changes = _changes(comparison.reference, comparison.arm)
+    return comparison_row(comparison, *labels) | {"changes": "; ".join(changes)}
+
+
+def _changes(before: Arm, after: Arm) -> list[str]:
+    """The settings, the training code and the scoring code that differ."""
+    old, new = differences([before, after])
+    changes = [f"{key}: {old.get(key, '-')} → {new.get(key, '-')}" for key in old | new]
+
+    def code_only_in(arm: Arm, other: Arm) -> str:
+        # Another learner or game has other code, and is named among the settings already.
+        replaced = {arm.config.learner, arm.config.game} - {other.config.learner, other.config.game}
+        parts = [part for part in arm.code.split() if part not in other.code.split()]
+        return " ".join(part for part in parts if part.partition("@")[0] not in replaced)
+
+    removed = code_only_in(before, after)
+    added = code_only_in(after, before)
+    if (removed or added) and before.code and after.code:  # Version 0.1.0 did not store it.
+        changes.append(f"training code: {removed or '-'} → {added or '-'}")
+    for name, old_hash in before.config.own.scoring.items():
+        if (new_hash := after.config.own.scoring.get(name, old_hash)) != old_hash:
+            changes.append(f"code of {name}: {old_hash} → {new_hash}")
+    return changes
 
 
 def _counterparts(first: Results, second: Results) -> list[tuple[Arm, Arm]]:
@@ -44,27 +56,19 @@ def _counterparts(first: Results, second: Results) -> list[tuple[Arm, Arm]]:
     def values(results: Results, key: str) -> set[str]:
         return {show(arm.settings[key]) for arm in results.plan.arms if key in arm.settings}
 
-    varying = first.plan.varying, second.plan.varying
-    keys = [
-        key
-        for key in dict.fromkeys([*varying[0], *varying[1]])
-        if values(first, key) & values(second, key)
-        and (key in NAMED_AXES or all(key in each for each in varying))
-    ]
-    pairs = [
+    def is_matched_on(key: str) -> bool:
+        is_axis_of_both = key in first.plan.varying and key in second.plan.varying
+        has_common_value = bool(values(first, key) & values(second, key))
+        return has_common_value and (is_axis_of_both or key in NAMED_AXES)
+
+    keys = set(filter(is_matched_on, [*first.plan.varying, *second.plan.varying]))
+    return [
         (arm, reference)
         for arm in second.plan.arms
         for reference in first.plan.arms
         if all(
-            arm.settings[k] == reference.settings[k]
-            for k in keys
-            if k in arm.settings and k in reference.settings
+            arm.settings[key] == reference.settings[key]
+            for key in keys
+            if key in arm.settings and key in reference.settings
         )
     ]
-    if not 0 < len(pairs) <= _MOST_PAIRS:
-        raise BadInput(f"{_both(first, second)} have no arms that correspond to each other.")
-    return pairs
-
-
-def _both(first: Results, second: Results) -> str:
-    return f"{first.folder.name} and {second.folder.name}"

@@ -1,106 +1,347 @@
-"""All that the terminal and the page say about one question."""
+"""The ranking and the tables that the terminal and the page show for one question."""
 
+import math
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from dqn_dynamic.analysis.intervals import mean_and_margin
+from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
-from dqn_dynamic.config.plan import Arm, counted, seed_ranges
+from dqn_dynamic.config.plan import Arm, counted, differences, seed_ranges
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.report import words
-from dqn_dynamic.report.ranking import Standing, mean_of, ranking
-from dqn_dynamic.store.results import Comparison, Results, estimate
+from dqn_dynamic.report.tables import Cell, Number, Table, difference
+from dqn_dynamic.settings import show
+from dqn_dynamic.store.ledger import Ledger
+from dqn_dynamic.store.results import Comparison, Results, compare_pairs
+from dqn_dynamic.store.table import Row, to_csv
 
-Cells = list[list[str]]  # a header, then rows
+# Komatsu and Yamauchi's Table 1, by (p1, p2): seconds, and the share of nominees accepted.
+_PAPER = {
+    (False, False): (622.4, None),
+    (True, False): (648.8, None),
+    (False, True): (623.0, 0.014),
+    (True, True): (639.0, 0.011),
+}
+_AS_IN_THE_PAPER = {
+    "game": "reversi",
+    "learner": "dynamic",
+    "soinn.max_nodes": 256,
+    "q.afterstates": False,
+    "sparsity.l1": 0,
+    "sparsity.group_lasso": 0,
+    "deletion.heir": "cosine",
+    "deletion.p2_zero_weights": "ordinary",
+}
+_CSV_MEASURES = (
+    *("mean_win_rate", "final_win_rate", "heuristic_score"),
+    *("mean_nodes", "p2_acceptance", "train_seconds"),
+)
 
 
-@dataclass
+@dataclass(frozen=True)
+class Standing:
+    """An arm's place in the ranking."""
+
+    arm: Arm
+    mean: Number
+    seeds: int
+    has_failed: bool
+    has_stopped_early: bool
+    is_behind: bool = False  # the leader, by a difference that holds
+
+
+def mean_of(values: Collection[float], measure: Measure) -> Number:
+    """The mean of a measure's values, with half its 95% interval."""
+    if not values:
+        return Number(None, 0)
+    mean, margin = map(float, mean_and_margin(np.array(list(values))))
+    return Number(mean, measure.digits or 0, None if math.isnan(margin) else margin)
+
+
+def unseen_percent(estimate: Estimate) -> Number:
+    """The share of collapsing seeds that a good verdict has not ruled out, rounded up."""
+    share = estimate.unseen_share
+    return Number(share and math.ceil(100 * share), 0, unit="%")
+
+
 class Summary:
-    results: Results
-    question: Question
+    """What `results` say about `question`."""
+
+    def __init__(self, results: Results, question: Question) -> None:
+        self.results = results
+        self.question = question
+        self.plan = results.plan
+        self.label = results.plan.label
+        self.asked = [self.plan.measures[name] for name in question.measures]
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
+        """The question's comparisons, pair by pair."""
         return self.results.ask(self.question)
 
     @cached_property
     def standings(self) -> list[Standing]:
-        return ranking(self.results, self.question, self.comparisons)
+        """The arms by their means on the first measure, over the seeds that they share.
+
+        Arms that stopped early or have failures come last, with the seeds that they have.
+        """
+        results = self.results
+        measure = self.asked[0]
+        values = {arm: results.values(arm, measure.name) for arm in self.plan.arms}
+        values = {arm: by_seed for arm, by_seed in values.items() if by_seed}
+        failed = {arm for arm in values if results.series(arm, measure.name, []).has_failed}
+        together = values.keys() - failed - results.stopped_early.keys()
+        shared = set(self.plan.possible_seeds).intersection(*(values[arm] for arm in together))
+        standings = []
+        for arm, by_seed in values.items():
+            seeds = sorted(shared if shared and arm in together else by_seed)
+            mean = mean_of([by_seed[seed] for seed in seeds], measure)
+            has_stopped = arm in results.stopped_early
+            standings.append(Standing(arm, mean, len(seeds), arm in failed, has_stopped))
+        sign = -1 if measure.more_is_better else 1
+        standings.sort(
+            key=lambda s: (s.has_failed, s.has_stopped_early, sign * (s.mean.value or 0))
+        )
+        behind = self._behind(standings[0].arm) if standings else set()
+        return [replace(standing, is_behind=standing.arm in behind) for standing in standings]
 
     @cached_property
-    def answer(self) -> list[str]:
-        return words.answer(self.results, self.question, self.comparisons, self.standings)
+    def close_to_the_leader(self) -> list[Arm]:
+        """The arms after the leader, down to the first one that is behind it."""
+        arms = []
+        for standing in self.standings[1:]:
+            if standing.is_behind or standing.has_failed or standing.has_stopped_early:
+                break
+            arms.append(standing.arm)
+        return arms
 
     @cached_property
     def measures(self) -> list[Measure]:
-        """Those for the tables: the question's, then the rates and the rest that any arm has."""
-        plan = self.results.plan
-        found = (result.summary for result in self.results.finished().values())
-        valued = {name for summary in found for name, value in summary.items() if value is not None}
-        others = [m for m in plan.measures.values() if m.name in valued and m.digits is not None]
-        if not any(arm.config.prototype_inputs() for arm in plan.arms):
-            others = [each for each in others if each.name != "mean_nodes"]  # format 1 has a 0
-        others.sort(key=lambda each: (not each.is_rate, each.name == "train_seconds"))
-        return list(dict.fromkeys([*(plan.measures[m] for m in self.question.measures), *others]))
+        """The measures of the tables: the question's, then the rates, then all else with values."""
+        summaries = [result.summary for result in self.results.finished().values()]
+        valued = {name for values in summaries for name in values if values[name] is not None}
+        if not any(arm.config.prototype_inputs() for arm in self.plan.arms):
+            valued.discard("mean_nodes")  # Version 0.1.0 stored a 0 there.
+        others = [
+            m for m in self.plan.measures.values() if m.name in valued and m.digits is not None
+        ]
+        others.sort(key=lambda measure: (not measure.is_rate, measure.name == "train_seconds"))
+        return list(dict.fromkeys([*self.asked, *others]))
 
-    def label(self, arm: Arm) -> str:
-        return self.results.plan.label(arm)
+    def mean(self, arm: Arm, measure: str) -> Number:
+        """The measure's mean over the arm's finished seeds."""
+        return mean_of(self.results.values(arm, measure).values(), self.plan.measures[measure])
 
-    def means(self, arms: list[Arm] | None = None, measures: list[Measure] | None = None) -> Cells:
-        """Over finished seeds, with half their 95% interval."""
-        results, measures = self.results, measures or self.measures
-        failed = ["failed"] * bool(results.failed())
-        rows = [["arm", "seeds", *failed, *(each.title for each in measures)]]
-        for arm in results.plan.arms if arms is None else arms:
-            counts = [len(results.finished(arm)), *(len(results.failed(arm)) for _ in failed)]
+    def short_reference(self, comparison: Comparison) -> str:
+        """The reference's label, without the settings that it shares with the arm."""
+        ours = comparison.arm.settings
+        theirs = comparison.reference.settings
+        keys = [key for key in self.plan.varying if ours.get(key) != theirs.get(key)]
+        return self.label(comparison.reference, keys) or self.label(comparison.reference)
+
+    def ranking(self) -> Table:
+        """The standings, with each arm's relation to the leader."""
+        rows: list[list[Cell]] = []
+        for standing in self.standings:
+            if standing.has_failed:
+                relation = "has failures"
+            elif standing.has_stopped_early:
+                relation = "stopped early"
+            elif not rows:
+                relation = "leads"
+            elif len(rows) <= len(self.close_to_the_leader):
+                relation = "not separated"
+            else:
+                relation = "behind" if standing.is_behind else "lower"
+            rows.append([self.label(standing.arm), relation, standing.seeds, standing.mean])
+        return Table(["arm", "against the leader", "seeds", self.asked[0].title], rows, 2)
+
+    def means(self, arms: list[Arm] | None = None, by_axis: bool = False) -> Table:
+        """Every measure of the `arms` that have results. `by_axis` gives each axis a column."""
+        has_failures = bool(self.results.failed())
+        rows: list[list[Cell]] = []
+        for arm in self.plan.arms if arms is None else arms:
+            counts = [len(self.results.finished(arm))]
+            if has_failures:
+                counts.append(len(self.results.failed(arm)))
             if any(counts):
-                cells = [_cell(*mean_of(results, arm, m.name), m.digits or 0) for m in measures]
-                rows.append([self.label(arm), *map(str, counts), *cells])
-        return rows
+                means = [self.mean(arm, measure.name) for measure in self.measures]
+                rows.append([*self._names(arm, by_axis).values(), *counts, *means])
+        names = list(self._names(self.plan.arms[0], by_axis))
+        counters = ["seeds", "failed"] if has_failures else ["seeds"]
+        return Table([*names, *counters, *(m.title for m in self.measures)], rows, len(names))
 
-    def verdicts(self) -> Cells:
-        rows = [["arm", "reference", "measure", "seeds", "difference", "verdict"]]
-        for each in self.comparisons:
-            labels = [self.label(each.arm), self.label(each.reference), each.measure.title]
-            found, shown = each.estimate, words.interval(each.estimate, each.measure)
-            rows.append([*labels, str(found.seeds), shown, str(found.verdict)])
-        return rows
+    def means_csv(self) -> bytes:
+        """The means of every arm, unrounded."""
+        rows = []
+        names = [name for name in _CSV_MEASURES if name in self.plan.measures]
+        for arm in self.plan.arms:
+            row: Row = {"arm": self.label(arm), "seeds": len(self.results.finished(arm))}
+            for name in [*names, *(measure.name for measure in self.measures)]:
+                mean = self.mean(arm, name)
+                row |= {name: mean.value, f"{name}_margin95": mean.margin}
+            rows.append(row | {"failed": len(self.results.failed(arm))})
+        return to_csv(list(rows[0]), rows)
 
-    def exploratory(self) -> Cells:
+    def verdicts(self, by_axis: bool = False) -> Table:
+        """The comparisons, each with both arms' means over the seeds that it took.
+
+        `by_axis` gives each axis a column, and leaves those means out to make room.
+        """
+        has_several = len(self.asked) > 1
+        names = list(self._names(self.plan.arms[0], by_axis))
+        names += ["measure", "verdict", "against"] if has_several else ["verdict", "against"]
+        is_in_points = all(measure.is_rate for measure in self.asked)
+        numbers = ["difference (points)" if is_in_points else "difference", "seeds"]
+        if not by_axis:
+            numbers += ["mean" if has_several else self.asked[0].title, "reference's"]
+        rows = []
+        for comparison in self.comparisons:
+            estimate = comparison.estimate
+            row: list[Cell] = [*self._names(comparison.arm, by_axis).values()]
+            if has_several:
+                row.append(comparison.measure.title)
+            row += [str(estimate.verdict), self.short_reference(comparison)]
+            row += [difference(estimate, comparison.measure, not is_in_points), estimate.seeds]
+            if not by_axis:
+                row += paired_means(comparison)
+            rows.append([*row, unseen_percent(estimate)])
+        return Table([*names, *numbers, "unseen"], rows, len(names))
+
+    def exploratory(self) -> Table:
         """The same pairs on the rates that the question leaves out."""
-        rates = [m for m in self.measures if m.is_rate and m.name not in self.question.measures]
-        rows = [["arm", "reference", *(each.title for each in rates)]]
-        for pair in dict.fromkeys((each.arm, each.reference) for each in self.comparisons if rates):
-            family, both = len(self.comparisons), (self.results, self.results)
-            found = [estimate(*both, pair, m.name, self.question, family) for m in rates]
-            rows.append([*map(self.label, pair), *map(words.interval, found, rates)])
-        return rows
+        rates = [m for m in self.measures if m.is_rate and m not in self.asked]
+        question = replace(self.question, measures=[measure.name for measure in rates])
+        pairs = list(dict.fromkeys((c.arm, c.reference) for c in self.comparisons))
+        cells = defaultdict(list)
+        for c in compare_pairs(self.results, self.results, pairs, question, len(self.comparisons)):
+            cells[c.arm, c.reference].append(difference(c.estimate, c.measure))
+        rows: list[list[Cell]] = [[*map(self.label, pair), *cells[pair]] for pair in cells]
+        return Table(["arm", "reference", *(measure.title for measure in rates)], rows, 2)
+
+    def beside_the_paper(self) -> Table | None:
+        """If the sweep is the paper's experiment. Its hardware is unknown, hence the ratios."""
+        arms = [arm for arm in self.plan.arms if self.results.finished(arm)]
+        by_switches = {(bool(a.settings.get("p1")), bool(a.settings.get("p2"))): a for a in arms}
+        baseline = by_switches.get((False, False))
+        if (
+            not baseline
+            or self.plan.varying != ["variant"]
+            or not 1 < len(by_switches) == len(arms)
+        ):
+            return None
+        for key, value in (baseline.settings | _AS_IN_THE_PAPER).items():
+            is_shared = all(arm.settings.get(key, value) == value for arm in arms)
+            if not is_shared and key not in ("variant", "p1", "p2"):
+                return None
+        if not (baseline_seconds := self.mean(baseline, "train_seconds").value):
+            return None
+        rows: list[list[Cell]] = []
+        for switches, arm in by_switches.items():
+            seconds = self.mean(arm, "train_seconds").value or 0
+            their_seconds, their_acceptance = _PAPER[switches]
+            ours = [Number(seconds, 2), Number(seconds / baseline_seconds, 3)]
+            theirs = [Number(their_seconds, 1), Number(their_seconds / _PAPER[False, False][0], 3)]
+            accepted = [
+                Number(self.mean(arm, "p2_acceptance").value, 3),
+                Number(their_acceptance, 3),
+            ]
+            rows.append([self.label(arm), *ours, *theirs, *accepted])
+        times = ["our seconds", "ratio", "paper's seconds", "ratio"]
+        return Table(["variant", *times, "p2 accepted, ours", "p2 accepted, paper"], rows)
+
+    def settings(self) -> tuple[Table, Table]:
+        """The settings in which the arms differ, and those that they share."""
+        differing = dict(zip(self.plan.arms, differences(self.plan.arms), strict=True))
+        seeds = {arm: seed_ranges(self.results.seeds(arm)) for arm in self.plan.arms}
+        shared = {"seed": seeds[self.plan.arms[0]]}
+        if len(set(seeds.values())) > 1:
+            differing = {arm: {"seed": seeds[arm]} | values for arm, values in differing.items()}
+        shared |= {k: show(v) for arm in self.plan.arms for k, v in arm.settings.items()}
+        keys = list(dict.fromkeys(key for values in differing.values() for key in values))
+        by_arm: list[list[Cell]] = [
+            [self.label(arm), *(values.get(key, "") for key in keys)]
+            for arm, values in differing.items()
+        ]
+        by_key: list[list[Cell]] = [
+            [k, v] for k, v in shared.items() if k not in ("variant", *keys)
+        ]
+        return Table(["arm", *keys], by_arm, 1 + len(keys)), Table(["setting", "value"], by_key, 2)
 
     def edges(self) -> list[str]:
+        """A line for each tuned value that lies at an end of its range."""
         ledger = self.results.ledger
         return [line for arm in ledger.arms for line in ledger.edges(arm)] if ledger else []
 
     def missing(self) -> list[str]:
-        seeds = defaultdict(list)
-        for trial in self.results.missing():
-            seeds[trial.arm].append(trial.seed)
-        arms = [arm for arm in self.results.plan.arms if arm in seeds]
-        return [f"{self.label(arm)}: seeds {seed_ranges(seeds[arm])}" for arm in arms]
+        """A line for each arm that has unfinished seeds."""
+        lines = []
+        for arm in self.plan.arms:
+            if seeds := [trial.seed for trial in self.results.missing(arm)]:
+                noun = "seeds" if len(seeds) > 1 else "seed"
+                lines.append(f"{self.label(arm)}: {noun} {seed_ranges(seeds)}")
+        return lines
 
     def failures(self) -> list[str]:
         """For each arm and kind of cause: how many, which seeds, and the first one's reason."""
-        groups = defaultdict(list)
+        groups: dict[tuple[Arm, object], dict[int, str]] = defaultdict(dict)
         for trial, failure in self.results.failed().items():
-            groups[trial.arm, failure.diverged or failure.reason].append(
-                (trial.seed, failure.reason)
-            )
+            groups[trial.arm, failure.diverged or failure.reason][trial.seed] = failure.reason
         return [
-            f"{self.label(arm)}: {len(found)} of {counted(len(self.results.seeds(arm)), 'seed')} "
-            f"({seed_ranges([seed for seed, _ in found])}). Seed {found[0][0]}: {found[0][1]}"
-            for (arm, _), found in groups.items()
+            f"{self.label(arm)}: {len(reasons)} of {counted(len(self.results.seeds(arm)), 'seed')} "
+            f"({seed_ranges(list(reasons))}). Seed {min(reasons)}: {reasons[min(reasons)]}"
+            for (arm, _), reasons in groups.items()
         ]
 
+    def _names(self, arm: Arm, by_axis: bool) -> dict[str, str]:
+        """The cells that name an arm, by their columns' titles."""
+        if by_axis and self.plan.varying:
+            return {key: show(arm.settings.get(key, "")) for key in self.plan.varying}
+        return {"arm": self.label(arm)}
 
-def _cell(mean: float | None, margin: float | None, digits: int) -> str:
-    spread = "" if margin is None else f" ± {margin:.{digits}f}"
-    return "-" if mean is None else f"{mean:.{digits}f}{spread}"
+    def _behind(self, leader: Arm) -> set[Arm]:
+        """The arms that the leader is clear of, by a declared verdict wherever there is one."""
+        declared = [c for c in self.comparisons if c.measure == self.asked[0]]
+        declared = [c for c in declared if leader in (c.arm, c.reference)]
+        judged = {arm for comparison in declared for arm in (comparison.arm, comparison.reference)}
+        pairs = [(leader, arm) for arm in self.plan.arms if arm != leader and arm not in judged]
+        # The leader is picked by looking, so the error is shared among all pairs of arms.
+        family = math.comb(len(self.plan.arms), 2)
+        question = replace(self.question, measures=self.question.measures[:1])
+        behind = set()
+        for c in declared + compare_pairs(self.results, self.results, pairs, question, family):
+            if c.estimate.verdict is (Verdict.BETTER if c.arm == leader else Verdict.WORSE):
+                behind.add(c.reference if c.arm == leader else c.arm)
+        return behind
+
+
+def paired_means(comparison: Comparison) -> list[Number]:
+    """The arm's mean and the reference's, over the seeds of their difference."""
+    estimate = comparison.estimate
+    digits = (comparison.measure.digits or 0) + 1
+    means = estimate.arm_mean, estimate.reference_mean
+    return [Number(mean if estimate.seeds else None, digits) for mean in means]
+
+
+def winners(ledger: Ledger) -> Table:
+    """What each search chose. The winners' scores are left out, since luck inflates them."""
+    rows: list[list[Cell]] = []
+    for arm in ledger.arms:
+        diverged = sum(candidate.has_failed for candidate in arm.candidates)
+        values = [show(arm.winning_values.get(key, "-")) for key in ledger.tuning.space]
+        rows.append([arm.label, len(arm.candidates), diverged, *values])
+    return Table(["arm", "tried", "diverged", *ledger.tuning.space], rows)
+
+
+def importance(ledger: Ledger) -> Table:
+    """Each tuned setting's share in what sets an arm's best candidates apart."""
+    rows: list[list[Cell]] = []
+    for arm in ledger.arms:
+        shares = [arm.importance.get(key) for key in ledger.tuning.space]
+        if arm.importance:
+            rows.append([arm.label, *(Number(s and 100 * s, 0, unit="%") for s in shares)])
+    return Table(["arm", *ledger.tuning.space], rows)

@@ -1,67 +1,195 @@
-"""The means as CSV, and the paper's Table 1 beside ours."""
+"""Tables whose cells stay numbers until they are printed, as text or as LaTeX."""
 
-from typing import Any
+import re
+import string
+import unicodedata
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from dqn_dynamic.report.ranking import mean_of
-from dqn_dynamic.report.summary import Cells, Summary
-from dqn_dynamic.store.results import Results
-from dqn_dynamic.store.table import to_csv
+from dqn_dynamic.analysis.verdicts import Estimate
+from dqn_dynamic.component import Measure
 
-# Komatsu and Yamauchi's Table 1, by (p1, p2): seconds, and the share of nominees accepted.
-_PAPER = {
-    (False, False): (622.4, None),
-    (True, False): (648.8, None),
-    (False, True): (623.0, 0.014),
-    (True, True): (639.0, 0.011),
-}
-_AS_IN_THE_PAPER = {
-    "game": "reversi",
-    "learner": "dynamic",
-    "soinn.max_nodes": 256,
-    "q.afterstates": False,
-    "sparsity.l1": 0,
-    "sparsity.group_lasso": 0,
-    "deletion.heir": "cosine",
-    "deletion.p2_zero_weights": "ordinary",
-}
-_CSV_MEASURES = (
-    *("mean_win_rate", "final_win_rate", "heuristic_score"),
-    *("mean_nodes", "p2_acceptance", "train_seconds"),
+_GREEK = (
+    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"),
+    *("lambda", "mu", "nu", "xi", "", "pi", "rho", "varsigma", "sigma", "tau", "upsilon", "phi"),
+    *("chi", "psi", "omega"),
 )
+_SIGNS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_SIGNS |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_SIGNS |= {"±": r"$\pm$", "×": r"$\times$", "∞": r"$\infty$", "−": "$-$", "–": "--"}
+_SIGNS |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+_SIGNS |= {chr(ord("α") + n): f"$\\{name}$" for n, name in enumerate(_GREEK) if name}
+_SIGNS |= {sign: f"$\\{_GREEK[ord(sign.lower()) - ord('α')].title()}$" for sign in "ΓΔΘΛΞΠΣΦΨΩ"}
+
+# An article's text at \footnotesize, in points, and the lines of a table that fit on its page.
+_PAGE_WIDTH, _LETTER_WIDTH, _COLUMN_GAP, _PAGE_LINES = 345, 4.4, 6, 42
+_WIDEST_TEXT = 130
 
 
-def beside_the_paper(results: Results) -> Cells:
-    """Empty unless the sweep is the paper's experiment. Its hardware is unknown, hence ratios."""
-    arms = [arm for arm in results.plan.arms if results.finished(arm)]
-    switches: dict[Any, Any] = {(a.settings.get("p1"), a.settings.get("p2")): a for a in arms}
-    is_comparable = (False, False) in switches and 1 < len(switches) == len(arms)
-    if not is_comparable or results.plan.varying != ["variant"]:
-        return []
-    shared = switches[False, False].settings | _AS_IN_THE_PAPER
-    for ours in (arm.settings for arm in arms):
-        if any(ours.get(k, v) != v for k, v in shared.items() if k not in ("variant", "p1", "p2")):
-            return []
-    rows = [["variant", "time, ours", "time, paper", "p2 accepted, ours", "p2 accepted, paper"]]
-    seconds = {key: mean_of(results, arm, "train_seconds")[0] or 0 for key, arm in switches.items()}
-    for key, arm in switches.items():
-        their_seconds, theirs = _PAPER[key]
-        shares = (mean_of(results, arm, "p2_acceptance")[0], theirs)
-        rows.append(
-            [
-                results.plan.label(arm),
-                f"{seconds[key]:.2f} s (×{seconds[key] / seconds[False, False]:.3f})",
-                f"{their_seconds} s (×{their_seconds / _PAPER[False, False][0]:.3f})",
-                *("-" if share is None else f"{share:.3f}" for share in shares),
+@dataclass(frozen=True)
+class Number:
+    """A value, or None, with half its interval or with both of that interval's ends."""
+
+    value: float | None
+    digits: int
+    margin: float | None = None
+    ends: tuple[float, float] | None = None
+    is_signed: bool = False
+    unit: str = ""  # with any space before it
+
+
+Cell = str | int | Number
+
+
+class Table(NamedTuple):
+    """The first `text_columns` name a row, and the others hold its numbers."""
+
+    header: list[str]
+    rows: list[list[Cell]]
+    text_columns: int = 1
+
+
+def text(cell: Cell, is_tight: bool = False, gap: str = " ") -> str:
+    """The one place where a number is rounded and spelled for people.
+
+    Args:
+        is_tight: Whether to write `.816±.003` for `0.816 ± 0.003`.
+        gap: What stands between a value and its interval's ends.
+    """
+    if not isinstance(cell, Number):
+        return str(cell)
+    if cell.value is None:
+        return "-"
+
+    def spelled(value: float) -> str:
+        digits = f"{value:{'+' if cell.is_signed else ''}z,.{cell.digits}f}"
+        if is_tight and cell.digits > 2:
+            digits = digits.removeprefix("0")
+        return digits.replace("inf", "∞").replace("-", "−")
+
+    shown = spelled(cell.value)
+    if cell.margin is not None:
+        shown += ("±" if is_tight else " ± ") + spelled(cell.margin)
+    if cell.ends:
+        shown += f"{gap}[{spelled(cell.ends[0])}, {spelled(cell.ends[1])}]"
+    return shown + cell.unit
+
+
+def scale_of(measure: Measure) -> tuple[int, str]:
+    """The factor by which the measure's differences are shown, and their unit then."""
+    return (100, "points") if measure.is_rate else (1, "")
+
+
+def difference(estimate: Estimate, measure: Measure, has_unit: bool = True) -> Number:
+    """The estimate with its interval, in as many digits as it takes to bear out the verdict."""
+    if not estimate.seeds:
+        return Number(None, 0)
+    scale, unit = scale_of(measure)
+    ends = scale * estimate.low, scale * estimate.high
+    edges = 0, scale * estimate.rule.margin
+    distances = [abs(abs(end) - edge) for end in ends for edge in edges]
+    digits = 2 if measure.is_rate else (measure.digits or 0) + 1
+    while digits < 8 and any(1e-12 < distance < 10**-digits / 2 for distance in distances):
+        digits += 1
+    suffix = f" {unit}" if unit and has_unit else ""
+    return Number(scale * estimate.difference, digits, ends=ends, is_signed=True, unit=suffix)
+
+
+def text_width(line: str) -> int:
+    """In letters, of which Japanese ones take two."""
+    return sum(2 if unicodedata.east_asian_width(letter) in ("W", "F") else 1 for letter in line)
+
+
+def as_latex(table: Table) -> bytes:
+    """The table for pdflatex, with only booktabs, to fit an article's page.
+
+    One that is too wide or too long comes in parts, which repeat its header and its text columns.
+    """
+    rows = [[text(cell, is_tight=True) for cell in row] for row in table.rows]
+    header = [re.findall(r"[^ ._]+[._]?|[._]", title) for title in table.header]
+    widths = [
+        _COLUMN_GAP + max(map(_points, [*words, *(row[column] for row in rows)]))
+        for column, words in enumerate(header)
+    ]
+    texts = range(table.text_columns)
+    numbers = range(table.text_columns, len(header))
+    room = _PAGE_WIDTH - max((widths[column] for column in numbers), default=0)
+    widest = _WIDEST_TEXT
+    while widest > 20 and sum(min(widths[column], widest) for column in texts) > room:
+        widest -= 1
+    wrapping = {column for column in texts if widths[column] > widest}
+
+    def line(cells: list[str], columns: list[int]) -> str:
+        shown = (_breakable(cells[c]) if c in wrapping else _escaped(cells[c]) for c in columns)
+        return " & ".join(shown) + r" \tabularnewline"
+
+    def title(column: int) -> str:
+        if column in wrapping:
+            return _breakable(table.header[column])
+        stacked = r"\\".join(map(_escaped, header[column]))
+        return rf"\shortstack[{kinds[column]}]{{{stacked}\strut}}"
+
+    kinds = dict.fromkeys(texts, "l") | dict.fromkeys(numbers, "r")
+    kinds |= dict.fromkeys(wrapping, f"p{{{widest - _COLUMN_GAP}pt}}")
+    heights = [
+        1 + max((_points(row[c]) // (0.7 * widest) for c in wrapping), default=0) for row in rows
+    ]
+    room = _PAGE_WIDTH - sum(min(widths[column], widest) for column in texts)
+    parts = []
+    for some_numbers in _in_parts(numbers, widths, room):
+        columns = [*texts, *some_numbers]
+        for some_rows in _in_parts(range(len(rows)), heights, _PAGE_LINES):
+            lines = [
+                rf"\noindent\begin{{tabular}}{{@{{}}{''.join(kinds[c] for c in columns)}@{{}}}}",
+                r"\toprule",
+                " & ".join(map(title, columns)) + r" \tabularnewline",
+                r"\midrule",
+                *(line(rows[row], columns) for row in some_rows),
+                r"\bottomrule",
+                r"\end{tabular}",
             ]
-        )
-    return rows
+            parts.append("\n".join(lines))
+    opening = rf"{{\footnotesize\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}%"
+    body = "\n\\par\\bigskip\n".join(parts)
+    return f"% Needs \\usepackage{{booktabs}}.\n{opening}\n{body}}}\n".encode()
 
 
-def means_csv(summary: Summary) -> bytes:
-    results, rows = summary.results, list[dict[str, Any]]()
-    for arm in results.plan.arms:
-        rows.append({"arm": summary.label(arm), "seeds": len(results.finished(arm))})
-        for name in dict.fromkeys([*_CSV_MEASURES, *(each.name for each in summary.measures)]):
-            rows[-1][name], rows[-1][f"{name}_margin95"] = mean_of(results, arm, name)
-        rows[-1]["failed"] = len(results.failed(arm))
-    return to_csv(list(rows[0]), rows)
+def _in_parts(indices: range, sizes: list[float], room: float) -> list[list[int]]:
+    """Consecutive indices, in parts whose sizes fit the room."""
+    parts: list[list[int]] = [[]]
+    for index in indices:
+        if parts[-1] and sum(sizes[earlier] for earlier in parts[-1]) + sizes[index] > room:
+            parts.append([])
+        parts[-1].append(index)
+    return parts
+
+
+def _points(cell: str) -> float:
+    """About how wide LaTeX sets the text. A letter that it lacks is set as its code."""
+
+    def letters(letter: str) -> float:
+        if letter in " .,[]":
+            return 0.65
+        if letter.isupper() or letter in "mw%+=<>&#@±×∞−":
+            return 2 if letter in "MW∞" else 1.6
+        return 1 if letter.isascii() or letter in _SIGNS else 5
+
+    return _LETTER_WIDTH * sum(map(letters, cell))
+
+
+def _breakable(cell: str) -> str:
+    """Text that may break after a separator or a long run of letters, but not within a number."""
+    pieces = re.findall(r"(?:\d\.\d|[^.=_, ]){1,11}[.=_, ]?|[.=_, ]", cell)
+    return r"\raggedright " + r"\allowbreak{}".join(map(_escaped, pieces))
+
+
+def _escaped(cell: str) -> str:
+    return "".join(_SIGNS.get(letter) or _letter(letter) for letter in cell)
+
+
+def _letter(letter: str) -> str:
+    base, *marks = list(unicodedata.normalize("NFD", letter))
+    if letter.isascii() or (marks and base in string.ascii_letters and ord(letter) < 256):
+        return letter
+    # pdflatex has no such letter, but XeLaTeX and LuaLaTeX can, with a font for it.
+    return rf"\ifdefined\Umathchar {letter}\else{{\tiny[{ord(letter):04X}]}}\fi\allowbreak{{}}"

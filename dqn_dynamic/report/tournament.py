@@ -4,33 +4,36 @@ from itertools import product
 
 from dqn_dynamic.config.plan import Trial, counted
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.report.summary import Cells, Summary
+from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.report.tables import Cell, Number, Table
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.store.table import Row, to_csv
+from dqn_dynamic.store.table import Row
 from dqn_dynamic.store.tournament import Tournament
 
 
-def ratings(tournament: Tournament) -> Cells:
-    rows = [["player", "rating", "95% interval"]]
-    for rank, index in enumerate(tournament.order, 1):
-        found = tournament.ratings[index]
-        value, low, high = (f"{round(x):+d}".replace("-", "−") for x in vars(found).values())
-        rows.append([f"{rank}. {tournament.entrants[index].label}", value, f"[{low}, {high}]"])
-    return rows
+def ratings(tournament: Tournament) -> Table:
+    """The players by rank, with their ratings."""
+    rows: list[list[Cell]] = []
+    for rank, player in enumerate(tournament.order, 1):
+        value, low, high = tournament.ratings[player]
+        rating = Number(value, 0, ends=(low, high), is_signed=True)
+        rows.append([f"{rank}. {tournament.entrants[player].label}", rating])
+    return Table(["player", "rating"], rows)
 
 
-def cross_table(tournament: Tournament, gap: str = " ") -> Cells:
+def cross_table(tournament: Tournament) -> Table:
     """A row for each arm, with its score against each player, who goes by rank."""
-    rows = [["score against", *(f"{rank + 1}." for rank in range(len(tournament.order)))]]
-    for rank, index in enumerate(tournament.order, 1):
-        if (entrant := tournament.entrants[index]).arm:
-            found = (tournament.score(index, other) for other in tournament.order)
-            cells = (f"{s.value:.3f}{gap}[{s.low:.3f}, {s.high:.3f}]" if s else "" for s in found)
-            rows.append([f"{rank}. {entrant.label}", *(c.replace("0.", ".") for c in cells)])
-    return rows
+    rows: list[list[Cell]] = []
+    for rank, player in enumerate(tournament.order, 1):
+        if (entrant := tournament.entrants[player]).arm:
+            scores = [tournament.score(player, opponent) for opponent in tournament.order]
+            cells: list[Cell] = [Number(s.value, 3, ends=s[1:]) if s else "" for s in scores]
+            rows.append([f"{rank}. {entrant.label}", *cells])
+    return Table(["score against", *(f"{n + 1}." for n in range(len(tournament.order)))], rows)
 
 
 def method(tournament: Tournament) -> str:
+    """How the tournament was played, for a note under its tables."""
     rounds, games = tournament.shape
     counts = "seeds and games" if rounds > 1 else "games alone, since there was one seed"
     return (
@@ -41,42 +44,43 @@ def method(tournament: Tournament) -> str:
 
 
 def rows_of(tournament: Tournament) -> list[Row]:
-    """One for each player against each that it met, with the player's rating."""
-    rows, (rounds, games) = list[Row](), tournament.shape
+    """A row for each player against each that it met, with the player's rating."""
+    rounds, games = tournament.shape
+    rows = []
     for player, opponent in product(tournament.order, repeat=2):
         if score := tournament.score(player, opponent):
-            rating = tournament.ratings[player]
-            rows.append(
-                {
-                    "player": tournament.entrants[player].label,
-                    "opponent": tournament.entrants[opponent].label,
-                    "seeds": rounds,
-                    "games": rounds * games,
-                    "score": score.value,
-                    "low": score.low,
-                    "high": score.high,
-                    "rating": rating.value,
-                    "rating_low": rating.low,
-                    "rating_high": rating.high,
-                }
-            )
+            row: Row = {
+                "player": tournament.entrants[player].label,
+                "opponent": tournament.entrants[opponent].label,
+                "seeds": rounds,
+                "games": rounds * games,
+            }
+            names = ("score", "low", "high", "rating", "rating_low", "rating_high")
+            rows.append(row | dict(zip(names, (*score, *tournament.ratings[player]), strict=True)))
     return rows
 
 
-def as_csv(tournament: Tournament) -> bytes:
-    rows = rows_of(tournament)
-    return to_csv(list(rows[0]), rows)
+def absent_arms(results: Results, tournament: Tournament) -> list[str]:
+    """The labels of the sweep's arms that have a model now, and did not play."""
+    played = {entrant.arm for entrant in tournament.entrants if entrant.is_own}
+    absent = [arm for arm in results.plan.arms if arm.id not in played and results.finished(arm)]
+    return [results.plan.label(arm) for arm in absent]
 
 
 def best_trial(results: Results) -> tuple[Trial, str]:
-    """The best seed of the leading arm, and what that was judged by."""
-    if tournament := results.tournament:
-        own = next(index for index in tournament.order if tournament.entrants[index].is_own)
-        arm = next(arm for arm in results.plan.arms if arm.id == tournament.entrants[own].arm)
-        return Trial(arm, tournament.best_seed(own)), "its tournament"
-    measure = results.plan.measures[results.plan.compare.measures[0]]
-    if not (standings := Summary(results, results.plan.compare).standings):
+    """The best seed of the leading arm, and what that was judged by.
+
+    That is the tournament if every arm played in it, and else the sweep's first measure.
+    """
+    if (tournament := results.tournament) and not absent_arms(results, tournament):
+        player = next(player for player in tournament.order if tournament.entrants[player].is_own)
+        arm = next(arm for arm in results.plan.arms if arm.id == tournament.entrants[player].arm)
+        return Trial(arm, tournament.best_seed(player)), "its tournament"
+    summary = Summary(results, results.plan.compare)
+    measure = summary.asked[0]
+    if not summary.standings:
         raise BadInput(f"{results.folder.name} has no finished trial with a {measure.title} yet.")
-    values = {t: r.value(measure.name) for t, r in results.finished(standings[0].arm).items()}
-    valued = [trial for trial, value in values.items() if value is not None]
-    return (max if measure.more_is_better else min)(valued, key=values.__getitem__), measure.title
+    arm = summary.standings[0].arm
+    values = results.values(arm, measure.name)
+    best = max if measure.more_is_better else min
+    return Trial(arm, best(values, key=values.__getitem__)), measure.title

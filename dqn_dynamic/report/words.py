@@ -1,148 +1,196 @@
-"""A sweep's answer in two or three sentences."""
+"""A sweep's answer in a few sentences."""
 
 import math
-import unicodedata
 from collections import Counter
 
 from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
 from dqn_dynamic.config.plan import Arm, counted
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.report.ranking import Standing
+from dqn_dynamic.report.summary import Summary, unseen_percent
+from dqn_dynamic.report.tables import Number, difference, scale_of, text
+from dqn_dynamic.settings import show
 from dqn_dynamic.store.results import Comparison, Results
 
 _MOST_NAMES = 4
-
-
-def text_width(text: str) -> int:
-    """In letters, of which Japanese ones take two."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in ("W", "F")) for letter in text)
-
-
-def scale_of(measure: Measure) -> tuple[int, str]:
-    return (100, "points") if measure.is_rate else (1, "")
+_PHRASES = {
+    Verdict.BETTER: "better than",
+    Verdict.WORSE: "worse than",
+    Verdict.EQUIVALENT: "equivalent to",
+    Verdict.UNDECIDED: "undecided against",
+}
 
 
 def interval(estimate: Estimate, measure: Measure, unit: bool = True) -> str:
-    """Such as `+1.0 [+0.7, +1.3] points`, with the digits that it takes to bear out the verdict."""
-    if not estimate.seeds:
-        return "-"
-    scale, name = scale_of(measure)
-    numbers = [scale * each for each in (estimate.difference, estimate.low, estimate.high)]
-    digits = 2 if measure.is_rate else (measure.digits or 0) + 1
-    edges = (0, scale * estimate.margin)
-    while digits < 8 and any(
-        0 < abs(abs(x) - e) < 10**-digits / 2 for x in numbers[1:] for e in edges
-    ):
-        digits += 1
-    mean, low, high = (f"{x:+,.{digits}f}".replace("inf", "∞") for x in numbers)
-    return f"{mean} [{low}, {high}]" + f" {name}" * bool(name and unit)
+    """The difference with its interval, such as `+1.02 [+0.71, +1.33] points`."""
+    return text(difference(estimate, measure, unit))
 
 
-def margin_of(question: Question, measure: Measure) -> str:
-    scale, name = scale_of(measure)
-    margin = scale * question.margin(measure)
-    return f"{margin:g} {name[: -1 if math.isclose(margin, 1) else None]}".strip()
+def amount(value: float, measure: Measure) -> str:
+    """A margin or a precision, such as `1 point`."""
+    scale, unit = scale_of(measure)
+    if math.isclose(scale * value, 1):
+        unit = unit.removesuffix("s")
+    return f"{scale * value:g} {unit}".strip()
 
 
-def answer(
-    results: Results, question: Question, comparisons: list[Comparison], standings: list[Standing]
-) -> list[str]:
+def trials_finished(results: Results) -> str:
+    """How far the sweep is, such as `12 of 40 trials finished`."""
+    finished = len(results.finished())
+    if _adds_seeds(results):
+        return f"{counted(finished, 'trial')} finished, and more seeds will follow"
+    return f"{finished:,} of {len(results.trials()):,} trials finished"
+
+
+def answer(summary: Summary) -> str:
+    """The paragraph that opens the report."""
+    results = summary.results
     if results.is_tuning:
-        return ["The arms are still being tuned, and nothing has been judged."]
+        return "The arms are still being tuned, and nothing has been judged."
     sentences = [
-        _lead(results, results.plan.measures[question.measures[0]], standings),
-        verdicts(results, question, comparisons),
-        _still_open(results, question, comparisons),
+        _leader(summary),
+        verdicts(results, summary.question, summary.comparisons),
+        _what_is_left(summary),
+        _failures(summary),
+        _tuned_values(summary),
+        _strongest_player(results),
     ]
-    return [sentence for sentence in sentences if sentence]
-
-
-def _lead(results: Results, measure: Measure, standings: list[Standing]) -> str:
-    if not standings:
-        return (
-            "No trial has finished." if not results.finished() else f"No arm has a {measure.title}."
-        )
-    first, *others = standings
-    if first.failed:
-        return "No arm leads, since each that has results also has failures."
-    name, value = _name(results, first.arm), f"{first.mean:.{measure.digits or 0}f}"
-    if len(results.plan.arms) == 1:
-        seeds = counted(len(results.finished()), "seed")
-        return f"{name} has a {measure.title} of {value} over {seeds}, and nothing is compared."
-    text = f"{name} leads{' so far' * bool(results.missing())} in {measure.title} ({value})"
-    if close := [_name(results, s.arm) for s in others if not s.is_behind and not s.failed]:
-        return f"{text}, but {_listed(close, 'other arm')} cannot be separated from it."
-    is_clear = len(standings) == len(results.plan.arms) and all(s.is_behind for s in others)
-    return f"{text}, clear of every other arm." if is_clear else f"{text}."
+    return " ".join(filter(None, sentences))
 
 
 def verdicts(results: Results, question: Question, comparisons: list[Comparison]) -> str:
+    """Every comparison's verdict, and the share of collapses that the good ones leave open."""
     clauses = []
     for measure in (results.plan.measures[name] for name in question.measures):
-        parts = []
-        for verdict in (Verdict.BETTER, Verdict.WORSE, Verdict.EQUIVALENT):
-            found = [
-                c for c in comparisons if (c.measure, c.estimate.verdict) == (measure, verdict)
+        for verdict, phrase in _PHRASES.items():
+            alike = [
+                c for c in comparisons if c.measure == measure and c.estimate.verdict is verdict
             ]
-            if names := [_name(results, each.arm) for each in found]:
-                within = f" (within {margin_of(question, measure)})" * (
-                    verdict is Verdict.EQUIVALENT
-                )
-                parts.append(f"{_listed(names, 'arm')} {_is(len(names))} {verdict}{within}")
-        if parts:
-            scope = f" in {measure.title}" * (len(question.measures) > 1)
-            clauses.append(", and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])) + scope)
-    if not clauses:
-        return ""
-    references = {each.reference for each in comparisons}
-    series = {results.panels.series(arm) for arm in references}
-    against = f"{min(series)} at the same settings" if len(series) == 1 else "their references"
-    if len(references) == 1:
-        against = _name(results, references.pop())
-    return f"Against {against}, {'; '.join(clauses)}."
+            if not alike:
+                continue
+            arms = _listed([_name(results, comparison.arm) for comparison in alike], "arm")
+            clause = f"{arms} {_is(len(alike))} {phrase} {_references(results, alike)}"
+            if len(question.measures) > 1:
+                clause += f" in {measure.title}"
+            if verdict is Verdict.EQUIVALENT:
+                clause += f" (within {amount(question.margin(measure), measure)})"
+            clauses.append(clause)
+    sentences = f"{'; '.join(clauses)}." if clauses else ""
+    if good := [c.estimate for c in comparisons if c.estimate.verdict.is_good]:
+        share = text(unseen_percent(min(good, key=lambda estimate: estimate.seeds)))
+        sentences += f" A collapse on up to {share} of seeds is not ruled out."
+    return sentences
 
 
-def _still_open(results: Results, question: Question, comparisons: list[Comparison]) -> str:
-    plan, clauses = results.plan, []
+def _leader(summary: Summary) -> str:
+    results = summary.results
+    measure = summary.asked[0]
+    if not summary.standings:
+        return f"No arm has a {measure.title}." if results.finished() else "No trial has finished."
+    first, *others = summary.standings
+    if first.has_failed:
+        return "No arm leads, since each that has results also has failures."
+    name = _name(results, first.arm)
+    value = text(Number(first.mean.value, first.mean.digits))
+    if len(results.plan.arms) == 1:
+        seeds = counted(first.seeds, "seed")
+        return f"{name} has a {measure.title} of {value} over {seeds}, and nothing is compared."
+    lead = f"{name} leads{' so far' if results.missing() else ''} in {measure.title} ({value})"
+    if any(other.has_stopped_early and not other.is_behind for other in others):
+        lead += " among the arms that did not stop early"
+    if close := [_name(results, arm) for arm in summary.close_to_the_leader]:
+        return f"{lead}, but {_listed(close, 'other arm')} cannot be separated from it."
+    is_clear = len(others) == len(results.plan.arms) - 1 and all(s.is_behind for s in others)
+    return f"{lead}, clear of every other arm." if is_clear else f"{lead}."
+
+
+def _failures(summary: Summary) -> str:
+    """Trials that failed, and those that finished without a value of a measure in question."""
+    results = summary.results
     failures = Counter(trial.arm for trial in results.failed())
-    if len(failures) > _MOST_NAMES:
-        clauses.append(f"{failures.total():,} trials of {len(failures):,} arms failed")
-    else:
-        clauses += [
-            f"{_name(results, arm)} failed on {count} of {counted(len(results.seeds(arm)), 'seed')}"
-            for arm, count in failures.items()
-        ]
-    if missing := results.missing():
-        clauses.append(
-            f"{len(missing):,} of {len(results.trials()):,} trials {_is(len(missing))} unfinished"
-        )
-    undecided = [
-        each
-        for each in comparisons
-        if each.estimate.verdict is Verdict.UNDECIDED
-        and not {each.arm, each.reference} & failures.keys()
+    faults = {(arm, "failed"): count for arm, count in failures.items()}
+    for arm in results.plan.arms:
+        for measure in summary.asked:
+            if count := len(results.finished(arm)) - len(results.values(arm, measure.name)):
+                faults[arm, f"has no {measure.title}"] = count
+    if len(faults) > _MOST_NAMES:
+        arms = counted(len({arm for arm, _ in faults}), "arm")
+        what = "failed" if len(faults) == len(failures) else "failed or lack a value"
+        return f"{sum(faults.values()):,} trials of {arms} {what}."
+    clauses = [
+        f"{_name(results, arm)} {fault} on {count} of {counted(len(results.seeds(arm)), 'seed')}"
+        for (arm, fault), count in faults.items()
     ]
-    if undecided:
-        seeds = counted(max(each.estimate.seeds for each in undecided), "seed")
-        text = f"{len(undecided):,} of {counted(len(comparisons), 'comparison')}"
-        text += f" {_is(len(undecided))} undecided"
-        if question == plan.compare and not missing:
-            text += (
-                f" at the limit of {seeds}"
-                if plan.max_seeds
-                else f" at {seeds} (--settle adds more)"
-            )
-        clauses.append(text)
-    return (
-        f"{'; '.join(clauses)}."
-        if clauses
-        else "Every declared comparison is decided." * bool(comparisons)
-    )
+    return f"{'; '.join(clauses)}." if clauses else ""
+
+
+def _what_is_left(summary: Summary) -> str:
+    results = summary.results
+    estimates = [comparison.estimate for comparison in summary.comparisons]
+    if _adds_seeds(results):
+        left = f"More seeds will follow, to about {results.expected_seeds():,} for each arm."
+        if waiting := [e for e in estimates if e.leaning is not e.verdict]:
+            left += f" --settle takes {waiting[0].rule.least_seeds} for better or equivalent."
+        return left
+    if missing := len(results.missing()):
+        return f"{missing:,} of {len(results.trials()):,} trials {_is(missing)} unfinished."
+    if summary.question != results.plan.compare or not (unsettled := results.unsettled()):
+        return ""
+    seeds = counted(max(comparison.estimate.seeds for comparison in unsettled), "seed")
+    if not results.plan.max_seeds:
+        return f"That is at {seeds}, and --settle adds more."
+    if all(comparison.estimate.is_precise for comparison in unsettled):
+        return f"--settle gave up at its limit of {seeds}."
+    return f"--settle gave up at its limit of {seeds}, short of the precision asked for."
+
+
+def _tuned_values(summary: Summary) -> str:
+    """The winners of the searches, from the leading arm's down."""
+    if not (ledger := summary.results.ledger):
+        return ""
+    ranks = {summary.label(standing.arm): rank for rank, standing in enumerate(summary.standings)}
+    tuned = [arm for arm in ledger.arms if arm.winning_values]
+    tuned.sort(key=lambda arm: ranks.get(arm.label, len(ranks)))
+    clauses = [
+        ", ".join(f"{key}={show(value)}" for key, value in arm.winning_values.items())
+        + f" for {_quoted(arm.label)}"
+        for arm in tuned
+    ]
+    if len(clauses) > _MOST_NAMES:
+        clauses[1:] = [f"and settings for {len(clauses) - 1} other arms"]
+    return f"Tuning chose {'; '.join(clauses)}." if clauses else ""
+
+
+def _strongest_player(results: Results) -> str:
+    if not (tournament := results.tournament):
+        return ""
+    first, second = (_quoted(tournament.entrants[player].label) for player in tournament.order[:2])
+    best, next_best = (tournament.ratings[player] for player in tournament.order[:2])
+    rating = text(Number(best.value, 0, is_signed=True))
+    sentence = f"The strongest player of the tournament is {first} ({rating} Elo)"
+    if best.low > next_best.high:
+        return f"{sentence}."
+    return f"{sentence}, though its interval overlaps that of {second}."
+
+
+def _adds_seeds(results: Results) -> bool:
+    """Whether `--settle` is expected to want more seeds than those that count so far."""
+    return results.is_settling and len(results.plan.seeds) < results.expected_seeds()
+
+
+def _references(results: Results, comparisons: list[Comparison]) -> str:
+    references = {comparison.reference for comparison in comparisons}
+    if len(references) == 1:
+        return _name(results, references.pop())
+    series = {results.panels.series(arm) for arm in references}
+    return f"{series.pop()} at the same settings" if len(series) == 1 else "their references"
 
 
 def _name(results: Results, arm: Arm) -> str:
-    label = results.plan.label(arm)
+    return _quoted(results.plan.label(arm))
+
+
+def _quoted(label: str) -> str:
     return f"“{label}”" if "," in label else label
 
 

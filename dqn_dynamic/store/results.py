@@ -1,5 +1,7 @@
 """A plan with its outcomes: which trials count, and the verdicts. Every view is made from this."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +9,14 @@ from typing import Self
 
 import numpy as np
 
-from dqn_dynamic.analysis.verdicts import Estimate, Rule, Series, judge
+from dqn_dynamic.analysis.verdicts import (
+    SEEDS_TO_SEE_A_COLLAPSE,
+    Estimate,
+    Rule,
+    Series,
+    Settling,
+    judge,
+)
 from dqn_dynamic.archive import digest
 from dqn_dynamic.component import Measure
 from dqn_dynamic.config.panels import Panels
@@ -29,167 +38,239 @@ class Comparison:
 
 
 class Results:
+    """What `inventory` holds of `plan`. Methods that take an optional arm cover all without one."""
+
     def __init__(self, plan: Plan, inventory: Inventory) -> None:
-        self.plan, self.inventory, self.folder = plan, inventory, inventory.folder
+        self.plan = plan
+        self.inventory = inventory
+        self.folder = inventory.folder
         self.panels = Panels(plan)
-        self._pairs = self.panels.pairs(plan.compare.reference)
-        self._outcomes = {
-            arm: [inventory.outcome(t.key, t) for t in self._trials(arm, plan.possible_seeds)]
-            for arm in plan.arms
-        }
-        self.recorded = 0  # outcomes, since it was read
-        self._places = {seed: place for place, seed in enumerate(plan.possible_seeds)}
-        self._judged: dict[tuple[Arm, Arm], list[Comparison]] = {}
-        self._pairs_of: dict[Arm, list[tuple[Arm, Arm]]] = {arm: [] for arm in plan.arms}
-        for pair in self._pairs:
-            for arm in pair:
-                self._pairs_of[arm].append(pair)
+        self.recorded = 0  # the outcomes recorded since it was read
+        self._pairs = [] if self.is_tuning else self.panels.pairs(plan.compare.reference)
+        self._seed_index = {seed: index for index, seed in enumerate(plan.possible_seeds)}
+        self._outcomes: dict[Arm, list[Outcome | None]] = {}
+        for arm in plan.arms:
+            trials = [Trial(arm, seed) for seed in plan.possible_seeds]
+            self._outcomes[arm] = [inventory.outcome(trial.key, trial) for trial in trials]
+        self._columns: dict[Arm, dict[str, tuple[np.ndarray, np.ndarray]]] = defaultdict(dict)
+        self._settling = Settling(plan.arms, self._pairs, len(plan.seeds), plan.max_seeds or 0)
+        self._settle()
 
     @classmethod
     def read(cls, folder: SweepFolder) -> Self:
+        """The results of the plan that `folder` holds."""
         return cls(folder.plan(), Inventory(folder))
+
+    def record(self, trial: Trial, outcome: Outcome) -> None:
+        """Takes in the outcome of a trial that has just ended."""
+        self.recorded += 1
+        self.inventory.add(trial, outcome)
+        self._outcomes[trial.arm][self._seed_index[trial.seed]] = outcome
+        self._columns[trial.arm].clear()
+        for cached in ("_declared", "tournament"):
+            vars(self).pop(cached, None)
+        self._settle()
 
     @property
     def is_tuning(self) -> bool:
         """Whether a search has yet to choose the arms' settings. Until then no trial counts."""
-        return self.plan.tuning is not None
+        return not self.plan.seeds or getattr(self.plan, "tuning", None) is not None
+
+    @property
+    def is_settling(self) -> bool:
+        """Whether `--settle` has yet to decide how many seeds the sweep takes."""
+        return bool(self.plan.max_seeds) and not self._settling.is_over
+
+    @property
+    def stopped_early(self) -> dict[Arm, int]:
+        """The arms that `--settle` dropped as worse or failed, with their numbers of seeds."""
+        return self._settling.stopped
+
+    def seeds(self, arm: Arm) -> list[int]:
+        """The arm's seeds that count.
+
+        While `--settle` is under way, those are the seeds of its next look and all that are stored.
+        Once it has stopped an arm, later seeds no longer count, whether or not they are stored.
+        """
+        count = self.stopped_early.get(arm, self._settling.seeds)
+        if self.is_settling and arm not in self.stopped_early:
+            stored = [index + 1 for index, outcome in enumerate(self._outcomes[arm]) if outcome]
+            count = max([count, *stored])
+        return self.plan.possible_seeds[:count]
+
+    def may_count(self, trial: Trial) -> bool:
+        """Whether the trial counts, or still could once `--settle` has come that far."""
+        if self.is_settling and trial.arm not in self.stopped_early:
+            return True
+        count = self.stopped_early.get(trial.arm, self._settling.seeds)
+        return self._seed_index[trial.seed] < count
+
+    def expected_seeds(self) -> int:
+        """A forecast of the number of seeds at which `--settle` will end."""
+        most = len(self.plan.possible_seeds)
+        forecasts = [comparison.estimate.seeds_to_settle(most) for comparison in self.unsettled()]
+        return max([self._settling.seeds, *forecasts])
+
+    def trials(self, arm: Arm | None = None) -> list[Trial]:
+        """The trials that count, seed by seed."""
+        arms = [arm] if arm else self.plan.arms
+        trials = [Trial(arm, seed) for arm in arms for seed in self.seeds(arm)]
+        return sorted(trials, key=lambda trial: trial.seed)
+
+    def outcome(self, trial: Trial) -> Outcome | None:
+        """How the trial ended, or None if it has not."""
+        return self._outcomes[trial.arm][self._seed_index[trial.seed]]
+
+    def finished(self, arm: Arm | None = None) -> dict[Trial, Result]:
+        """The trials that count and have finished."""
+        outcomes = ((trial, self.outcome(trial)) for trial in self.trials(arm))
+        return {trial: outcome for trial, outcome in outcomes if isinstance(outcome, Result)}
+
+    def failed(self, arm: Arm | None = None) -> dict[Trial, Failure]:
+        """The trials that count and have failed."""
+        outcomes = ((trial, self.outcome(trial)) for trial in self.trials(arm))
+        return {trial: outcome for trial, outcome in outcomes if isinstance(outcome, Failure)}
+
+    def missing(self, arm: Arm | None = None) -> list[Trial]:
+        """The trials that count and have not ended."""
+        return [trial for trial in self.trials(arm) if not self.outcome(trial)]
+
+    def values(self, arm: Arm, measure: str) -> dict[int, float]:
+        """The measure by seed, for the arm's finished trials that have a finite value of it."""
+        values, has_failed = self._column(arm, measure)
+        seeds = zip(self.seeds(arm), values.tolist(), has_failed.tolist(), strict=False)
+        return {seed: value for seed, value, failed in seeds if math.isfinite(value) and not failed}
+
+    def series(self, arm: Arm, measure: str, seeds: list[int]) -> Series:
+        """The measure on `seeds`. A failure on any seed of the arm that counts is part of it."""
+        values, has_failed = self._column(arm, measure)
+        indices = [self._seed_index[seed] for seed in seeds]
+        return Series(values[indices], bool(has_failed[: len(self.seeds(arm))].any()))
+
+    def comparisons(self, arm: Arm | None = None) -> list[Comparison]:
+        """The comparisons that the sweep declares, or those of them that `arm` is in."""
+        return self._declared[arm]
+
+    def unsettled(self) -> list[Comparison]:
+        """The declared comparisons for which `--settle` is adding seeds."""
+        return [
+            comparison
+            for comparison in self.comparisons()
+            if not comparison.estimate.is_settled
+            and self.stopped_early.keys().isdisjoint((comparison.arm, comparison.reference))
+        ]
+
+    def ask(self, question: Question) -> list[Comparison]:
+        """The comparisons of any question, on the trials that count."""
+        if question == self.plan.compare or self.is_tuning:
+            return self.comparisons()
+        return compare_pairs(self, self, self.panels.pairs(question.reference), question)
+
+    def rule(self, question: Question, measure: str, family: int) -> Rule:
+        """How this sweep judges `measure`, in one of `family` comparisons."""
+        declared = self.plan.measures[measure]
+        return Rule(
+            family,
+            question.margin(declared),
+            declared.more_is_better,
+            declared.is_rate,
+            least_seeds=min(SEEDS_TO_SEE_A_COLLAPSE, self.plan.max_seeds or 0),
+            precision=question.precisions.get(measure, math.inf),
+        )
 
     @cached_property
     def ledger(self) -> Ledger | None:
-        """If this plan is being tuned, or came from that."""
+        """What the search tried, if this plan is being tuned or came from that."""
         recipe = self.plan.recipe
         is_tuned = recipe and Path(recipe.origin).name == self.folder.tuned.name
         return Ledger.read(self.folder) if is_tuned or self.is_tuning else None
 
-    @property
-    def tournament(self) -> Tournament | None:
-        """The latest, as long as all of this sweep's models in it still count."""
-        if not (stored := self._stored_tournament):
-            return None
-        weights = {t.key: each.summary["weights_sha256"] for t, each in self.finished().items()}
-        labels = {arm.id: self.plan.label(arm) for arm in self.plan.arms}
-        for each in (each for each in stored.entrants if each.is_own):
-            if [weights.get((each.arm, seed)) for seed in each.seeds] != each.weights:
-                return None
-        return stored.relabelled(labels)
-
     @cached_property
-    def _stored_tournament(self) -> Tournament | None:
-        return Tournament.read(self.folder)
-
-    def outcome(self, trial: Trial) -> Outcome | None:
-        return self._outcomes[trial.arm][self._places[trial.seed]]
-
-    def record(self, trial: Trial, outcome: Outcome) -> None:
-        self.recorded += 1
-        self.inventory.add(trial, outcome)
-        self._outcomes[trial.arm][self._places[trial.seed]] = outcome
-        for pair in self._pairs_of[trial.arm]:
-            self._judged.pop(pair, None)
-
-    def comparisons(self, arm: Arm | None = None) -> list[Comparison]:
-        """Those that the sweep declares, or those of them that `arm` is in."""
-        pairs, question = self._pairs_of[arm] if arm else self._pairs, self.plan.compare
-        family, seeds = len(self._pairs) * len(question.measures), self.plan.possible_seeds
-        for pair in (pair for pair in pairs if pair not in self._judged):
-            self._judged[pair] = [
-                Comparison(
-                    *pair,
-                    self.plan.measures[name],
-                    judge(
-                        self.series(pair[0], name, seeds),
-                        self.series(pair[1], name, seeds),
-                        rule(question, self.plan.measures[name], family),
-                        listed=len(self.plan.seeds),
-                    ),
-                )
-                for name in question.measures
-            ]
-        return [each for pair in pairs for each in self._judged[pair]]
-
-    def ask(self, question: Question) -> list[Comparison]:
-        """Any question, of the trials that count."""
-        if question == self.plan.compare:
-            return self.comparisons()
-        return compare_pairs(self, self, self.panels.pairs(question.reference), question)
-
-    def seeds(self, arm: Arm) -> list[int]:
-        """Those that count: the listed ones, and under `--settle` as many as its verdicts took."""
-        if not self.plan.max_seeds:
-            return self.plan.seeds
-        wanted = [each.estimate.seeds_wanted for each in self.comparisons(arm)]
-        return self.plan.possible_seeds[: max([len(self.plan.seeds), *wanted])]
-
-    def trials(self, arm: Arm | None = None) -> list[Trial]:
-        """Those that count, seed by seed."""
-        arms = [arm] if arm else self.plan.arms
-        trials = [trial for each in arms for trial in self._trials(each, self.seeds(each))]
-        return sorted(trials, key=lambda trial: trial.seed)
-
-    def finished(self, arm: Arm | None = None) -> dict[Trial, Result]:
-        return {t: o for t in self.trials(arm) if isinstance(o := self.outcome(t), Result)}
-
-    def failed(self, arm: Arm | None = None) -> dict[Trial, Failure]:
-        return {t: o for t in self.trials(arm) if isinstance(o := self.outcome(t), Failure)}
-
-    def missing(self, arm: Arm | None = None) -> list[Trial]:
-        return [trial for trial in self.trials(arm) if not self.outcome(trial)]
-
-    def series(self, arm: Arm, measure: str, seeds: list[int]) -> Series:
-        """A trial that diverged won no game, so its rates are 0."""
-        outcomes = [self._outcomes[arm][self._places[seed]] for seed in seeds]
-        diverged = 0.0 if self.plan.measures[measure].is_rate else None
-        values = [
-            o.value(measure) if isinstance(o, Result) else diverged if o and o.diverged else None
-            for o in outcomes
-        ]
-        ended = np.array([o is not None for o in outcomes], bool)
-        failed = np.array([isinstance(o, Failure) for o in outcomes], bool)
-        return Series(np.array(values, float), ended, failed)
+    def tournament(self) -> Tournament | None:
+        """The latest tournament, as long as each of this sweep's models in it still counts."""
+        if not (stored := Tournament.read(self.folder)):
+            return None
+        weights: dict[str, dict[int, str]] = defaultdict(dict)
+        for trial, result in self.finished().items():
+            weights[trial.arm.id][trial.seed] = result.summary["weights_sha256"]
+        return stored.for_arms({arm.id: self.plan.label(arm) for arm in self.plan.arms}, weights)
 
     def stamp(self) -> str:
-        """Changes with all that a report shows."""
+        """A hash that changes with all that a report shows."""
         plan = self.plan.to_json() | {"recipe": None}
         outcomes = [
-            o and (o.summary if isinstance(o, Result) else o.reason)
-            for o in map(self.outcome, self.trials())
+            outcome and (outcome.summary if isinstance(outcome, Result) else outcome.reason)
+            for outcome in map(self.outcome, self.trials())
         ]
-        played = self.tournament
-        return digest([__version__, plan, outcomes, repr(self.ledger), played and played.digest()])
+        tournament = self.tournament and self.tournament.digest()
+        return digest([__version__, plan, outcomes, repr(self.ledger), tournament])
 
-    @staticmethod
-    def _trials(arm: Arm, seeds: list[int]) -> list[Trial]:
-        return [Trial(arm, seed) for seed in seeds]
+    @cached_property
+    def _declared(self) -> dict[Arm | None, list[Comparison]]:
+        by_arm = defaultdict(list)
+        for comparison in compare_pairs(self, self, self._pairs, self.plan.compare):
+            for key in {None, comparison.arm, comparison.reference}:
+                by_arm[key].append(comparison)
+        return by_arm
 
+    def _column(self, arm: Arm, measure: str) -> tuple[np.ndarray, np.ndarray]:
+        """The measure on each possible seed, NaN where there is none, and which seeds failed."""
+        if measure not in self._columns[arm]:
+            values = np.full(len(self._outcomes[arm]), np.nan)
+            has_failed = np.zeros(len(values), bool)
+            for index, outcome in enumerate(self._outcomes[arm]):
+                if isinstance(outcome, Result):
+                    values[index] = outcome.value(measure)
+                    has_failed[index] = not math.isfinite(values[index])
+                elif outcome:
+                    has_failed[index] = True
+                    if outcome.diverged and self.plan.measures[measure].is_rate:
+                        values[index] = 0  # It won no game.
+            self._columns[arm][measure] = values, has_failed
+        return self._columns[arm][measure]
 
-def rule(question: Question, measure: Measure, family: int) -> Rule:
-    return Rule(family, question.margin(measure), measure.more_is_better)
+    def _settle(self) -> None:
+        question = self.plan.compare
+        family = len(self._pairs) * len(question.measures)
+
+        def first(seeds: int, arm: Arm, measure: str) -> Series:
+            values, has_failed = self._column(arm, measure)
+            return Series(values[:seeds], bool(has_failed[:seeds].any()))
+
+        def compare(arm: Arm, reference: Arm, seeds: int) -> list[Estimate]:
+            rules = {name: self.rule(question, name, family) for name in question.measures}
+            return [
+                judge(first(seeds, arm, name), first(seeds, reference, name), rule)
+                for name, rule in rules.items()
+            ]
+
+        if self.plan.max_seeds:
+            self._settling.advance(lambda arm, seeds: all(self._outcomes[arm][:seeds]), compare)
 
 
 def compare_pairs(
-    ours: Results, theirs: Results, pairs: list[tuple[Arm, Arm]], question: Question
-) -> list[Comparison]:
-    """On each measure of the question, all sharing one error rate."""
-    family, measures = len(pairs) * len(question.measures), ours.plan.measures
-    return [
-        Comparison(*pair, measures[name], estimate(ours, theirs, pair, name, question, family))
-        for pair in pairs
-        for name in question.measures
-    ]
-
-
-def estimate(
     ours: Results,
     theirs: Results,
-    pair: tuple[Arm, Arm],
-    measure: str,
+    pairs: list[tuple[Arm, Arm]],
     question: Question,
-    family: int,
-) -> Estimate:
-    """An arm of `ours` against one of `theirs`, on all the seeds that count for both."""
-    arm, reference = pair
-    seeds = sorted(set(ours.seeds(arm)) & set(theirs.seeds(reference)))
-    both = ours.series(arm, measure, seeds), theirs.series(reference, measure, seeds)
-    for series, has_failed in zip(both, (ours.failed(arm), theirs.failed(reference)), strict=True):
-        series.failed[-1:] |= bool(has_failed)  # also on a seed that the other does not have
-    return judge(*both, rule(question, ours.plan.measures[measure], family), listed=len(seeds))
+    family: int | None = None,
+) -> list[Comparison]:
+    """Compares each pair on each measure of the question, on the seeds that count for both arms.
+
+    Args:
+        ours: The results that hold the first arm of each pair.
+        theirs: Those that hold the second, which is the reference.
+        family: How many comparisons share the 5% error. By default, just these.
+    """
+    family = family or len(pairs) * len(question.measures)
+    comparisons = []
+    for arm, reference in pairs:
+        seeds = sorted(set(ours.seeds(arm)) & set(theirs.seeds(reference)))
+        for name in question.measures:
+            rule = ours.rule(question, name, family)
+            if ours is not theirs:  # Neither sweep was settled on this comparison.
+                rule = rule._replace(least_seeds=0)
+            both = ours.series(arm, name, seeds), theirs.series(reference, name, seeds)
+            measure = ours.plan.measures[name]
+            comparisons.append(Comparison(arm, reference, measure, judge(*both, rule)))
+    return comparisons

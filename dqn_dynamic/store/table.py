@@ -12,16 +12,10 @@ from dqn_dynamic.settings import show
 from dqn_dynamic.store.inventory import Result
 from dqn_dynamic.store.results import Comparison, Results
 
-COMPARISON_COLUMNS = [
-    "arm",
-    "reference",
-    "measure",
-    "seeds",
-    "difference",
-    "low",
-    "high",
-    "verdict",
-]
+_ESTIMATE_COLUMNS = (
+    *("seeds", "difference", "low", "high", "verdict"),
+    *("arm_mean", "reference_mean", "unseen_share"),
+)
 _FIRST_MEASURES = (
     *("mean_win_rate", "final_win_rate", "heuristic_score"),
     *("p2_nominated", "p2_accepted", "p2_acceptance", "train_seconds", "weights_sha256"),
@@ -31,12 +25,13 @@ Row = dict[str, Any]
 
 
 def columns(plan: Plan) -> list[str]:
+    """The columns of trials.csv."""
     names = ["variant", "seed", "episodes", *plan.axes, *_FIRST_MEASURES, *plan.measures]
     return list(dict.fromkeys([*names, "cpu", "model", "code"]))
 
 
 def trial_row(arm: Arm, seed: int, result: Result) -> Row:
-    """With every setting that the trial reads."""
+    """A finished trial's measures, with every setting that it reads."""
     return (
         arm.settings
         | {name: result.value(name) for name in MEASURES}
@@ -46,34 +41,40 @@ def trial_row(arm: Arm, seed: int, result: Result) -> Row:
     )
 
 
-def comparison_row(each: Comparison, arm: str, reference: str) -> Row:
-    numbers = {
-        name: getattr(each.estimate, name) for name in ("seeds", "difference", "low", "high")
-    }
-    labels = {"arm": arm, "reference": reference, "measure": each.measure.name}
-    return labels | numbers | {"verdict": str(each.estimate.verdict)}
+def comparison_row(comparison: Comparison, arm: str, reference: str) -> Row:
+    """A row of comparisons.csv, in which the two arms have the labels given."""
+    labels = {"arm": arm, "reference": reference, "measure": comparison.measure.name}
+    numbers = {name: getattr(comparison.estimate, name) for name in _ESTIMATE_COLUMNS}
+    return labels | numbers | {"verdict": str(comparison.estimate.verdict)}
 
 
 def comparisons_csv(plan: Plan, comparisons: list[Comparison]) -> bytes:
-    rows = [comparison_row(c, plan.label(c.arm), plan.label(c.reference)) for c in comparisons]
-    return to_csv(COMPARISON_COLUMNS, rows)
+    """The content of comparisons.csv."""
+    rows = [
+        comparison_row(comparison, plan.label(comparison.arm), plan.label(comparison.reference))
+        for comparison in comparisons
+    ]
+    return to_csv(["arm", "reference", "measure", *_ESTIMATE_COLUMNS], rows)
 
 
 def write_tables(results: Results) -> None:
-    folder, plan = results.folder, results.plan
-    rows = [trial_row(t.arm, t.seed, result) for t, result in results.finished().items()]
-    archive.write(folder.table, to_csv(columns(plan), rows))
-    archive.write(folder.comparisons, comparisons_csv(plan, results.comparisons()))
+    """Writes both files in the sweep's folder."""
+    finished = results.finished()
+    rows = [trial_row(trial.arm, trial.seed, result) for trial, result in finished.items()]
+    archive.write(results.folder.table, to_csv(columns(results.plan), rows))
+    archive.write(results.folder.comparisons, comparisons_csv(results.plan, results.comparisons()))
 
 
-def to_csv(names: list[str], table: list[Row]) -> bytes:
+def to_csv(names: list[str], rows: list[Row]) -> bytes:
+    """The columns `names` of `rows`. A cell without a value is empty."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([names, *([_cell(row.get(name)) for name in names] for row in table)])
+    writer.writerow(map(_cell, names))
+    writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
     return text.getvalue().encode()
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # or a spreadsheet would run it as a formula
+        return f"'{value}"  # A spreadsheet would run it as a formula.
     return "" if value is None or (isinstance(value, float) and math.isnan(value)) else show(value)

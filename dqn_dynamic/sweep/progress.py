@@ -6,13 +6,14 @@ import time
 from tqdm import tqdm
 
 from dqn_dynamic.report.words import interval
-from dqn_dynamic.store.results import Comparison, Results
+from dqn_dynamic.store.results import Results
 
 _LOG_LINE_SECONDS = 10
 _MOST_INTERVALS = 3
 
 
 def say(message: str) -> None:
+    """Writes a line to stderr, above any bar."""
     tqdm.write(message, file=sys.stderr)
 
 
@@ -24,11 +25,13 @@ class Display:
         self._logged_at = time.monotonic()
 
     def close(self) -> None:
+        """Takes the bar away."""
         if self._bar is not None:
             self._bar.close()
             self._bar = None
 
     def draw(self, share: float, text: str) -> None:
+        """Shows that `share` of the work is done, with `text` beside it."""
         if self._bar is None and share < 1 and sys.stderr.isatty():
             self._bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar:12}| {desc}", leave=False)
         if self._bar is not None:
@@ -40,61 +43,78 @@ class Display:
 
 
 class TuningProgress(Display):
+    """The progress of searches that each have a `budget` of full-length trials."""
+
     def __init__(self, budget: int) -> None:
         super().__init__()
         self._budget = budget
 
     def show(self, spent: list[float]) -> None:
+        """Takes what each search has spent."""
         total = self._budget * len(spent)
-        self.draw(
-            min(sum(spent) / total, 1), f"tuning: {sum(spent):,.0f} of {total:,} trials' time"
-        )
+        text = f"tuning: {sum(spent):,.0f} of {total:,} trials' time"
+        self.draw(min(sum(spent) / total, 1), text)
 
 
 class Progress(Display):
+    """The progress of a sweep's trials, counted in episodes."""
+
     def __init__(self, results: Results) -> None:
         super().__init__()
-        self._results, self._plan = results, results.plan
-        self._first: tuple[int, float] | None = None  # episodes when they began to come, and when
-        self._at_start: int | None = None
-        self._open = {self._name(each) for each in self._open_comparisons()}
+        self._results = results
+        self._stopped = set(results.stopped_early)
+        self._stored_episodes: int | None = None
+        # Start-up and old checkpoints say nothing about the pace, so it is measured from the first
+        # new episodes: how many there were, and when.
+        self._pace_from: tuple[int, float] | None = None
 
     def show(self, underway: dict[str, int]) -> None:
-        now, trials, missing = time.monotonic(), self._results.trials(), self._results.missing()
-        total = sum(trial.arm.config.episodes for trial in trials)
-        episodes = total - sum(t.arm.config.episodes - underway.get(t.name, 0) for t in missing)
-        if self._at_start is None:
-            self._at_start = episodes
-        if not self._first and episodes > self._at_start:
-            self._first = episodes, now  # start-up and old checkpoints say nothing about the pace
-        text = f"{len(trials) - len(missing):,}/{len(trials):,} trials"
-        if self._plan.max_seeds and len(trials) > len(self._plan.trials):
-            text = f"{len(trials) - len(missing):,} trials; {self._intervals()}"
-            total = len(self._results.comparisons())  # the bar now counts decisions
-            episodes = total - len(self._open)
-        elif self._first and episodes > self._first[0] and now > self._first[1] + 1:
-            pace = (episodes - self._first[0]) / (now - self._first[1])
-            text += f", ETA {tqdm.format_interval((total - episodes) / pace)}"
-        self.draw(episodes / total, text)
+        """Takes the episode that each running trial has reached, by the trial's name."""
+        results = self._results
+        self._say_who_stopped()
+        trials = results.trials()
+        missing = results.missing()
+        left = sum(trial.arm.config.episodes - underway.get(trial.name, 0) for trial in missing)
+        done = sum(trial.arm.config.episodes for trial in trials) - left
+        ended = len(trials) - len(missing)
+        if results.is_settling:
+            expected = results.expected_seeds()
+            running = [arm for arm in results.plan.arms if arm not in results.stopped_early]
+            counts = {arm: len(results.seeds(arm)) for arm in running}
+            left += sum(arm.config.episodes * max(expected - n, 0) for arm, n in counts.items())
+            seeds_left = expected - min(counts.values()) + 1
+            text = f"{ended:,} trials, about {seeds_left:,} seeds left{self._eta(done, left)}"
+            text += self._unsettled()
+        else:
+            text = f"{ended:,}/{len(trials):,} trials{self._eta(done, left)}"
+        self.draw(done / (done + left), text)
 
-    def _intervals(self) -> str:
-        """Of what is still open. What has closed since the last time is said on a line."""
-        for each in self._results.comparisons():
-            if not each.estimate.is_open and self._name(each) in self._open:
-                self._open.remove(self._name(each))
-                verdict = f"{each.estimate.verdict} at {each.estimate.seeds} seeds"
-                say(f"{self._name(each)}: {verdict}, {interval(each.estimate, each.measure)}")
-        still_open = self._open_comparisons()
+    def _eta(self, done: int, left: int) -> str:
+        now = time.monotonic()
+        if self._stored_episodes is None:
+            self._stored_episodes = done
+        if self._pace_from is None and done > self._stored_episodes:
+            self._pace_from = done, now
+        episodes, began = self._pace_from or (done, now)
+        if done <= episodes or now < began + 1:
+            return ""
+        return f", ETA {tqdm.format_interval(left * (now - began) / (done - episodes))}"
+
+    def _unsettled(self) -> str:
+        label = self._results.plan.label
         shown = [
-            f"{self._plan.label(each.arm)} {interval(each.estimate, each.measure, unit=False)}"
-            for each in still_open[:_MOST_INTERVALS]
+            f"{label(comparison.arm)} {interval(comparison.estimate, comparison.measure, False)}"
+            for comparison in self._results.unsettled()
+            if comparison.estimate.seeds
         ]
-        more = [f"{len(still_open) - len(shown)} more"] * (len(still_open) > len(shown))
-        return f"open: {', '.join(shown + more)}" if shown else "none open"
+        if len(shown) > _MOST_INTERVALS:
+            shown[_MOST_INTERVALS:] = [f"{len(shown) - _MOST_INTERVALS} more"]
+        return f"; open: {', '.join(shown)}" if shown else ""
 
-    def _open_comparisons(self) -> list[Comparison]:
-        return [each for each in self._results.comparisons() if each.estimate.is_open]
-
-    def _name(self, each: Comparison) -> str:
-        arm, reference = self._plan.label(each.arm), self._plan.label(each.reference)
-        return f"{arm} against {reference}, {each.measure.title}"
+    def _say_who_stopped(self) -> None:
+        results = self._results
+        for arm, seeds in results.stopped_early.items():
+            if arm not in self._stopped:
+                self._stopped.add(arm)
+                cause = "has failed" if results.failed(arm) else "cannot win"
+                say(f"{results.plan.label(arm)} {cause}, and stops at {seeds:,} seeds.")

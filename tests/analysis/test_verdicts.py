@@ -1,111 +1,208 @@
-"""The statistics, checked by simulation and against SciPy."""
+"""Verdicts and settling, checked against their formulas and by seeded simulation.
+
+`pytest -s -m '' -k simulated tests/analysis` prints the shares that docs/report.md quotes.
+"""
+
+import math
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy.special import betaln
 
-from dqn_dynamic.analysis.intervals import mean_and_margin, score_interval
-from dqn_dynamic.analysis.sequential import critical_t, running_intervals
-from dqn_dynamic.analysis.verdicts import Rule, Series, Verdict, judge
+from dqn_dynamic.analysis.verdicts import (
+    SEEDS_TO_SEE_A_COLLAPSE,
+    Rule,
+    Series,
+    Settling,
+    Verdict,
+    critical_t,
+    hull,
+    judge,
+    median_rank,
+)
 
-RULE = Rule(family=3, margin=0.01)
-
-
-def series(values, failed=()):
-    values = np.array(values, float)
-    has_failed = np.isin(np.arange(len(values)), failed)
-    return Series(values, ~np.isnan(values) | has_failed, has_failed)
-
-
-def settle(differences, listed=1, rule=RULE, failed=()):
-    return judge(series(differences, failed), series(np.zeros(len(differences))), rule, listed)
-
-
-def win_rates(rng, *shape):
-    """Skewed and discrete, as real ones are. The mean is 0.9."""
-    return rng.binomial(1000, rng.beta(90, 10, shape)) / 1000
+RULE = Rule(family=3, margin=0.01, is_rate=True)
+SETTLING = RULE._replace(least_seeds=SEEDS_TO_SEE_A_COLLAPSE)
+MOST = 200
+# A few sweeps guard every change, with room for their noise, and many give the documented shares.
+SWEEPS = [(20, 0.15), pytest.param(1000, 0.05, marks=pytest.mark.slow)]
 
 
-@pytest.mark.parametrize("seeds", [3, 10, 30])
-def test_intervals_cover_at_their_nominal_rate(seeds):
-    mean, margin = mean_and_margin(win_rates(np.random.default_rng(0), seeds, 20000))
-    assert np.mean(abs(mean - 0.9) <= margin) == pytest.approx(0.95, abs=0.01)
+def against_zero(differences, rule=RULE, has_failed=False):
+    zeros = Series(np.zeros(len(differences)))
+    return judge(Series(np.array(differences, float), has_failed), zeros, rule)
 
 
-@pytest.mark.parametrize("chance", [0.5, 0.99])
-def test_score_intervals_cover(chance):
-    intervals = [
-        score_interval(games) for games in np.random.default_rng(0).random((2000, 1000)) < chance
-    ]
-    assert np.mean([low <= chance <= high for low, high in intervals]) == pytest.approx(
-        0.95, abs=0.02
-    )
+def settle(values, rule=SETTLING, pairs=None, listed=10, most=MOST, failed=None):
+    """Settles arms with these values by seed against the first. Returns the last estimates too."""
+    reference, *arms = values
+    settling = Settling(list(values), pairs or [(arm, reference) for arm in arms], listed, most)
+    latest = {}
+
+    def compare(arm, reference, seeds):
+        both = [
+            Series(values[name][:seeds], name in (failed or ()) and failed[name][:seeds].any())
+            for name in (arm, reference)
+        ]
+        latest[arm] = judge(*both, rule)
+        return [latest[arm]]
+
+    settling.advance(lambda arm, seeds: True, compare)
+    return settling, latest
 
 
-def test_the_critical_t_is_where_the_evidence_reaches_its_level():
-    for n in (5, 10, 30, 200):
-        t2, r = critical_t(256, 3)[n - 1] ** 2, np.array([0.02, 2]) / (np.array([0.02, 2]) + n)
-        evidence = np.sqrt(r) * ((n - 1 + t2) / (n - 1 + r * t2)) ** (n / 2)
-        assert evidence.mean() == pytest.approx(3 / 0.05)
-    assert np.isinf(critical_t(4, 3)[:2]).all()
-    values = np.random.default_rng(0).normal(size=30)
-    mean, width = (each[-1] for each in running_intervals(values, 3))
-    assert (mean, width) == pytest.approx(
-        (values.mean(), critical_t(32, 3)[29] * stats.sem(values))
-    )
+def gaussian(seed, **gaps):
+    rng = np.random.default_rng(seed)
+    return {arm: rng.normal(0.8 + gap, 0.01, MOST) for arm, gap in gaps.items()}
 
 
-@pytest.mark.parametrize("gap", [0, 0.01])
-def test_a_look_after_every_seed_gives_few_false_verdicts(gap):
-    """No gap makes better and worse false, and a gap at the margin makes equivalent false."""
-    rng, false = np.random.default_rng(1), 0
-    for _ in range(1000):
-        baseline, *others = win_rates(rng, 4, 200) / 3
-        found = [settle(other + gap - baseline).verdict for other in others]
-        false += bool({Verdict.WORSE, Verdict.EQUIVALENT if gap else Verdict.BETTER} & set(found))
-    assert false / 1000 <= 0.05
+def collapsing(rng, gain, spread, loss, share=0.1):
+    return rng.normal(gain, spread, MOST) - loss * (rng.random(MOST) < share)
 
 
-def test_rare_collapses_break_the_interval_as_the_docs_say():
-    rng = np.random.default_rng(2)
-    runs = rng.normal(size=(2000, 200)) - 10 * (rng.random((2000, 200)) < 0.1) + 1
-    misses = [
-        abs(means) > widths for means, widths in (running_intervals(each, 3) for each in runs)
-    ]
-    assert np.mean([each.any() for each in misses]) == pytest.approx(0.21, abs=0.02)
-    assert np.mean([each[19:].any() for each in misses]) == pytest.approx(0.13, abs=0.02)
+DIFFERENCES = {
+    "gaussian": lambda rng: rng.normal(0.01, 0.0145, MOST),
+    "collapses": lambda rng: collapsing(rng, 0.04, 0.014, 0.45),
+    "frequent collapses": lambda rng: collapsing(rng, 0.04, 0.014, 0.45, share=0.4),
+    "divergences": lambda rng: collapsing(rng, 0.015, 0.014, 0.9),
+    "skew": lambda rng: 0.01 * rng.lognormal(0, 1, MOST),
+    "ties": lambda rng: rng.choice([-0.01, 0, 0.01], MOST, p=[0.15, 0.4, 0.45]),
+}
 
 
-def test_the_verdict_is_what_its_interval_shows_and_later_seeds_cannot_change_it():
-    rng, seen = np.random.default_rng(3), set()
-    for gap in rng.uniform(-0.02, 0.02, 200):
-        differences = rng.normal(gap, 0.013, 60)
-        found = settle(differences, listed=10)
-        expected = "better" if found.low > 0 else "worse" if found.high < 0 else "undecided"
-        if expected == "undecided" and -0.01 < found.low < found.high < 0.01:
-            expected = "equivalent"
-        assert (found.verdict, found.seeds >= 10) == (expected, True)
-        differences[found.seeds :] = rng.choice([np.nan, 1.0])
-        again = settle(differences, listed=10)
-        assert (again.seeds, again.low, again.verdict) == (found.seeds, found.low, found.verdict)
-        seen.add(found.verdict)
-    assert seen == set(Verdict)
+@pytest.mark.parametrize(("sweeps", "limit"), SWEEPS)
+@pytest.mark.parametrize("kind", DIFFERENCES)
+def test_simulated_sweeps_rarely_have_an_interval_that_ever_misses_the_median(kind, sweeps, limit):
+    rng = np.random.default_rng(0)
+    median = np.median([DIFFERENCES[kind](rng) for _ in range(2000)])
+
+    def ever_misses(differences):
+        intervals = (hull(differences[:seeds], 3) for seeds in range(1, MOST + 1))
+        return any(not low <= median <= high for low, high in intervals)
+
+    misses = [any(ever_misses(DIFFERENCES[kind](rng)) for _ in range(3)) for _ in range(sweeps)]
+    print(f"\n{kind}: {np.mean(misses):.1%} of sweeps ever miss the median")
+    assert np.mean(misses) <= limit
+
+
+@pytest.mark.parametrize(("sweeps", "limit"), SWEEPS)
+@pytest.mark.parametrize(
+    ("gain", "loss", "diverges"), [(0.015, 0.9, True), (0.04, 0.45, False), (0, 0.45, False)]
+)
+def test_simulated_collapses_on_a_tenth_of_seeds_rarely_get_a_good_verdict(
+    gain, loss, diverges, sweeps, limit
+):
+    rng = np.random.default_rng(1)
+    is_wrong = []
+    for _ in range(sweeps):
+        differences = collapsing(rng, gain, 0.014 if gain else 0.005, loss)
+        failed = {"arm": differences < -0.3} if diverges else None
+        values = {"reference": np.zeros(MOST), "arm": differences}
+        _, estimates = settle(values, SETTLING._replace(family=1), failed=failed)
+        is_wrong.append(estimates["arm"].verdict.is_good)
+    print(f"\n{gain} less {loss} on a tenth: {np.mean(is_wrong):.1%} get a good verdict")
+    # No collapse shows in 4.7% of sweeps, and 1,000 of them estimate that to within a point.
+    assert np.mean(is_wrong) <= limit + 0.01
+
+
+@pytest.mark.parametrize("seeds", [9, 10, 30, 200, 5000])
+def test_the_medians_rank_counts_the_splits_that_the_evidence_rules_out(seeds):
+    below = np.arange(seeds // 2 + 1)
+    evidence = seeds * np.log(2) + betaln(0.5 + below, 0.5 + seeds - below) - betaln(0.5, 0.5)
+    assert median_rank(seeds, 3) == np.sum(evidence >= np.log(3 / 0.05))
+
+
+@pytest.mark.parametrize("seeds", [5, 10, 30, 200])
+def test_the_critical_t_is_where_the_evidence_reaches_its_level(seeds):
+    t2 = critical_t(seeds, 3) ** 2
+    r = np.array([0.02, 2]) / (np.array([0.02, 2]) + seeds)
+    evidence = np.sqrt(r) * ((seeds - 1 + t2) / (seeds - 1 + r * t2)) ** (seeds / 2)
+    assert evidence.mean() == pytest.approx(3 / 0.05)
+
+
+def test_a_verdict_takes_nine_seeds_among_three_comparisons():
+    gains = np.linspace(0.2, 0.21, 9)
+    assert against_zero(gains[:8]).high == math.inf
+    assert against_zero(gains).verdict is Verdict.BETTER
+
+
+def test_a_collapse_that_was_seen_widens_the_interval():
+    gains = np.linspace(0.03, 0.05, 30)
+    assert against_zero(gains).verdict is Verdict.BETTER
+    assert against_zero([*gains, -0.45]).verdict is Verdict.UNDECIDED
+
+
+@pytest.mark.parametrize(("seeds", "share"), [(10, 0.26), (20, 0.14), (29, 0.10)])
+def test_a_good_verdict_states_the_share_of_collapses_that_it_leaves_open(seeds, share):
+    estimate = against_zero(np.zeros(seeds))
+    assert estimate.verdict is Verdict.EQUIVALENT
+    assert estimate.unseen_share == pytest.approx(share, abs=0.005)
+
+
+def test_a_rates_interval_stays_within_what_is_possible():
+    estimate = against_zero([0.9, -0.9] * 5)
+    assert [estimate.low, estimate.high] == [-1, 1]
 
 
 def test_seeds_count_up_to_the_first_one_missing():
-    found = settle([0.1, 0.2, np.nan, *np.linspace(0.1, 0.2, 30)], listed=10)
-    assert (found.seeds, found.verdict, found.is_open) == (2, Verdict.UNDECIDED, True)
+    estimate = against_zero([0.1, 0.2, np.nan, *np.linspace(0.1, 0.2, 30)])
+    assert estimate.seeds == 2
+    assert estimate.arm_mean == pytest.approx(0.15)
 
 
-def test_equal_differences_take_many_seeds_and_less_can_be_better():
-    assert (settle(np.zeros(50)).seeds, settle(np.zeros(50)).verdict) == (20, Verdict.EQUIVALENT)
-    assert settle(np.full(5, 0.1)).verdict is Verdict.UNDECIDED
-    assert settle(np.linspace(-2, -1, 20), rule=Rule(1, 0, False)).verdict is Verdict.BETTER
+@pytest.mark.parametrize(
+    ("sign", "more_is_better", "has_failed", "verdict"),
+    [
+        (1, True, True, Verdict.UNDECIDED),
+        (-1, True, True, Verdict.WORSE),
+        (-1, False, False, Verdict.BETTER),
+        (-1, False, True, Verdict.UNDECIDED),
+        (1, False, True, Verdict.WORSE),
+    ],
+)
+def test_an_arm_with_a_failure_can_only_be_worse(sign, more_is_better, has_failed, verdict):
+    rule = RULE._replace(more_is_better=more_is_better)
+    assert against_zero(sign * np.linspace(0.2, 0.3, 40), rule, has_failed).verdict is verdict
 
 
-def test_an_arm_with_a_failure_can_only_be_worse():
-    gains = np.linspace(0.2, 0.3, 40)
-    assert settle(gains, listed=40).verdict is Verdict.BETTER
-    found = settle(gains, listed=40, failed=[39])
-    assert (found.verdict, found.low, found.is_open) == (Verdict.UNDECIDED, -np.inf, False)
-    assert settle(-gains, listed=40, failed=[39]).verdict is Verdict.WORSE
+def test_settling_accepts_a_good_verdict_at_29_seeds_and_a_bad_one_at_once():
+    settling, estimates = settle(gaussian(0, reference=0, good=0.2, bad=-0.2))
+    assert settling.seeds == 29
+    assert settling.stopped == {"bad": 10}
+    assert estimates["good"].verdict is Verdict.BETTER
+
+
+def test_a_decided_arm_goes_on_with_the_others():
+    settling, estimates = settle(gaussian(0, reference=0, clear=0.2, close=0.008))
+    assert estimates["clear"].seeds == estimates["close"].seeds == settling.seeds > 29
+
+
+def test_a_worse_arm_goes_on_while_it_is_the_reference_of_another():
+    values = gaussian(0, first=0, second=-0.2, third=0)
+    settling, _ = settle(values, pairs=[("second", "first"), ("third", "second")])
+    assert not settling.stopped
+
+
+def test_an_arm_can_be_better_than_a_reference_that_always_diverges():
+    values = gaussian(0, reference=0, arm=0) | {"reference": np.zeros(MOST)}
+    _, estimates = settle(values, failed={"reference": np.ones(MOST, bool)})
+    assert estimates["arm"].verdict is Verdict.BETTER
+
+
+def test_a_precision_is_reached_on_both_sides_also_by_a_worse_arm():
+    values = gaussian(0, reference=0, good=0.2, bad=-0.2)
+    _, estimates = settle(values, SETTLING._replace(precision=0.007))
+    for estimate in estimates.values():
+        assert estimate.seeds < MOST
+        assert estimate.difference - estimate.low <= 0.007
+        assert estimate.high - estimate.difference <= 0.007
+
+
+def test_the_forecast_of_the_seeds_is_near_the_truth():
+    rule = SETTLING._replace(precision=0.006)
+    ratios = []
+    for seed in range(20):
+        values = gaussian(seed, reference=0, arm=0.05)
+        early = against_zero((values["arm"] - values["reference"])[:20], rule)
+        ratios.append(early.seeds_to_settle(MOST) / settle(values, rule)[0].seeds)
+    assert 0.75 < np.median(ratios) < 1.33

@@ -18,7 +18,7 @@ def sent(results, tmp_path):
 
 def width_when_unfolded(page):
     page.set_viewport_size({"width": 390, "height": 800})
-    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
     return page.evaluate("document.documentElement.scrollWidth")
 
 
@@ -34,6 +34,9 @@ def test_figures_and_tables_download_and_the_page_fits_a_phone(tmp_path):
             assert download.value.suggested_filename == path.name
             assert download.value.path().read_bytes() == path.read_bytes()
         assert width_when_unfolded(page) == 390
+        for cell in page.locator("#comparisons td").all()[:2]:  # the arm and its verdict
+            assert cell.evaluate("cell => cell.getBoundingClientRect().right") <= 390
+        assert cell.inner_text() == "undecided"
 
 
 def test_a_sweep_of_48_arms_opens_with_a_short_answer_on_a_short_page(tmp_path):

@@ -1,162 +1,221 @@
+"""The page, and the figures and tables beside it."""
+
 import csv
+import html
 import json
 import re
+import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
+from matplotlib.image import imread
 
-from dqn_dynamic.report.build import write_brief_report, write_report
+from dqn_dynamic.errors import BadInput
+from dqn_dynamic.report.build import write_answer, write_brief_report, write_report
+from dqn_dynamic.report.canvas import check_style
 from dqn_dynamic.report.figures import Figures
 from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.results import Results
 from dqn_dynamic.version import shipped
-from tests.commands import QUICK, Launch, verdicts
+from tests.analysis.invented import invented
+from tests.commands import QUICK, Launch
 from tests.stored_sweeps import FakePool, stored_sweep
 
 ARTICLE = r"""\documentclass{article}\usepackage{booktabs}\begin{document}
 \input{table.tex}\par\input{comparisons.tex}\end{document}"""
-
-
-def answer(results):
-    write_report(results, print)
-    said = " ".join(Summary(results, results.plan.compare).answer)
-    assert f'id="answer">{said}<' in results.folder.report.read_text()
-    return said
+RAW = ("learner=raw", "q.epsilon=0.1,0.2", *QUICK)
 
 
 def named(tmp_path, *names, **more):
     variants = {name: {"q.epsilon": (n + 1) / 100} for n, name in enumerate(names)}
-    (tmp_path / "names.yaml").write_text(
-        json.dumps({"variants": variants} | more, ensure_ascii=False)
-    )
-    return stored_sweep(tmp_path, "seed=0,1", *QUICK, sweep=tmp_path / "names.yaml")
+    sweep = tmp_path / "names.yaml"
+    sweep.write_text(json.dumps({"variants": variants} | more, ensure_ascii=False))
+    return stored_sweep(tmp_path, "learner=raw", "seed=0,1", *QUICK, sweep=sweep)
 
 
-def compile_tables(folder):
+def figures_of(results):
+    return dict(Figures(Summary(results, results.plan.compare)).all())
+
+
+def rows_in(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def compile_tables(results):
+    """Checks that no table is wider or longer than an article's page."""
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex")
-    (folder / "article.tex").write_text(ARTICLE)
+    write_brief_report(results, is_running=False)
+    (results.folder.figures / "article.tex").write_text(ARTICLE)
     command = ["pdflatex", "-halt-on-error", "article.tex"]
-    log = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
-    assert (log.returncode, b"Overfull \\hbox" in log.stdout) == (0, False), log.stdout[-1500:]
+    run = subprocess.run(command, cwd=results.folder.figures, capture_output=True, input=b"")
+    assert run.returncode == 0, run.stdout[-1500:]
+    assert b"Overfull" not in run.stdout
 
 
-def test_a_real_gap_is_found_and_named_the_right_way_round(tmp_path):
-    overrides = ("learner=raw", "episodes=1500", "seed=range(8)", "q.learning_rate=0.01,1e-9")
-    assert re.fullmatch(
-        r"q.learning_rate=0.01 leads in mean win rate \(0.\d+\), clear of every other arm. "
-        r"Against q.learning_rate=0.01, q.learning_rate=1e-09 is worse. "
-        r"Every declared comparison is decided.",
-        answer(stored_sweep(tmp_path, *overrides)),
-    )
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    out = tmp_path_factory.mktemp("reported")
+    results = stored_sweep(out, "variant=baseline,p1", "deletion.record=true", *QUICK)
+    write_report(results, print)
+    return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "sentence"),
     [
-        (["seed=0", "variant=baseline,p1"], "1 of 1 comparison is undecided at 1 seed"),
+        (["seed=0", "variant=baseline,p1"], "p1 is undecided against baseline. That is at 1 seed"),
         (["variant=p1"], "nothing is compared"),
         (["variant=p1", "episodes=1,300"], "cannot be separated"),
-        (
-            ["variant=baseline,p2", "episodes=5", "seed=range(20)"],
-            "p2 is equivalent (within 1 point)",
-        ),
-        (["variant=p1", "learner=dynamic,raw,patches"], "2 of 2 comparisons"),
-        (["compare.measure=p2_acceptance,train_seconds"], "in p2 acceptance"),
+        (["variant=baseline,p2", "episodes=5", "seed=range(20)"], "baseline (within 1 point)"),
+        (["variant=p1", "learner=dynamic,raw,patches"], "are undecided"),
+        (["compare.measure=p2_acceptance,train_seconds"], "baseline has no p2 acceptance"),
     ],
 )
 def test_odd_sweeps_get_sensible_pages(tmp_path, overrides, sentence):
-    results = stored_sweep(tmp_path, *overrides)
-    assert sentence in answer(results)
+    write_report(results := stored_sweep(tmp_path, *overrides), print)
     text = re.sub(r"<svg.*</svg>|<[^>]*>", " ", results.folder.report.read_text(), flags=re.DOTALL)
+    assert sentence in text
     assert not re.search(r"\b(nan|None|inf)\b", text)
     assert (results.folder.figures / "win_rate.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_failures_are_counted_and_their_survivors_win_nothing(tmp_path):
-    words = ("learner=raw", "q.learning_rate=1e-9,0.12", "episodes=300", "seed=range(8)")
-    results = stored_sweep(tmp_path, *words)
-    said, failed = answer(results), len(results.failed())
-    assert 0 < failed < 8
-    assert said.startswith("q.learning_rate=1e-09 leads")
-    assert (f"0.12 failed on {failed} of 8 seeds" in said, "unfinished" in said) == (True, False)
-    assert verdicts(results.folder.path)[0]["verdict"] in ("worse", "undecided")
-    assert "diverged (a mean TD error" in results.folder.report.read_text()
+def test_each_figure_has_its_numbers_beside_it(reported):
+    pictures = list(reported.folder.figures.glob("*.png"))
+    assert len(pictures) >= 5
+    assert all(rows_in(picture.with_suffix(".csv")) for picture in pictures)
 
 
-def test_different_settings_are_never_pooled_and_a_pair_is_compared_once(tmp_path):
-    results = stored_sweep(tmp_path, "soinn.max_age=3,50", "deletion.heir=cosine,nearest", *QUICK)
-    assert [len(panel.arms) for panel in results.panels.all] == [4] * 4
-    pairs = [(each.arm.settings, each.reference.settings) for each in results.comparisons()]
-    assert len(pairs) == 10
-    assert all(arm["soinn.max_age"] == reference["soinn.max_age"] for arm, reference in pairs)
-    assert {reference["variant"] for _, reference in pairs} == {"baseline"}
+def test_a_figures_numbers_are_those_that_it_plots(reported):
+    rows = [row for row in rows_in(reported.folder.figures / "win_rate.csv") if row["arm"] == "p1"]
+    line = figures_of(reported)["win_rate"].figure.axes[0].lines[1]
+    assert [int(row["episode"]) for row in rows] == list(line.get_xdata())
+    assert [float(row["mean"]) for row in rows] == pytest.approx(line.get_ydata())
+
+
+def test_the_differences_name_their_reference_and_show_a_missing_bound(reported):
+    (axes,) = figures_of(reported)["differences"].figure.axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["p1 vs. baseline"]
+    assert {"<", ">"} <= {line.get_marker() for line in axes.lines}
+
+
+def test_the_page_tells_a_reader_in_mlflow_where_its_files_are(reported):
+    assert re.search(r'id="files">[^<]*MLflow[^<]*artifacts', reported.folder.report.read_text())
+
+
+def test_a_copy_of_a_sweep_gives_the_same_page(tmp_path):
+    write_report(results := stored_sweep(tmp_path / "here", *RAW), print)
+    copy = SweepFolder(shutil.copytree(results.folder.path, tmp_path / "there/smoke"))
+    write_report(Results.read(copy), print, force=True)
+    assert copy.report.read_text() == results.folder.report.read_text()
+
+
+def test_an_answer_can_be_written_outside_the_sweep(tmp_path):
+    results = stored_sweep(tmp_path, "learner=raw", *QUICK)
+    into = write_answer(results, results.plan.compare, print, tmp_path / "elsewhere")
+    assert into.report.is_relative_to(tmp_path / "elsewhere")
+    assert into.report.exists()
+    assert not results.folder.report.exists()
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_the_command_on_a_stopped_page_names_its_sweep(tmp_path, is_running):
+    results = stored_sweep(tmp_path / "my runs", *RAW, pool=FakePool(stop_after=1))
+    write_brief_report(results, is_running)
+    (command,) = re.findall("<code>(dqn-dynamic report.*?)<", results.folder.report.read_text())
+    assert shlex.split(html.unescape(command))[2:] == [str(results.folder.path)]
+
+
+def test_two_axes_make_a_table_of_panels_with_every_arm(tmp_path):
+    rates = "q.learning_rate=0.001,0.003,0.01,0.03"
+    drawn = figures_of(stored_sweep(tmp_path, "soinn.max_age=12,50", rates, *QUICK))
+    assert not any(figure.left_out for figure in drawn.values())
+    panels = drawn["win_rate"].figure.axes
+    assert panels[0].get_gridspec().get_geometry() == (2, 4)
+    for axes in (*panels, *drawn["sensitivity"].figure.axes):
+        assert len(axes.lines) == 4
+        assert 0 <= axes.get_ylim()[0] < axes.get_ylim()[1] <= 1
 
 
 def test_every_arm_is_drawn_or_named(tmp_path):
-    rates = "q.learning_rate=0.001,0.003,0.01,0.03"
-    results = stored_sweep(tmp_path, "soinn.max_age=12,50", rates, *QUICK)
-    drawn = dict(Figures(Summary(results, results.plan.compare)).all())
-    assert not any(each.left_out for each in drawn.values())
-    panels = drawn["win_rate"].figure.axes
-    assert [len(axes.lines) for axes in panels] == [4] * 8
-    assert panels[0].get_gridspec().get_geometry() == (2, 4)
-    assert len({repr(line._unscaled_dash_pattern) for line in panels[0].lines}) == 4
-    for axes in (*panels, *drawn["sensitivity"].figure.axes):
-        assert (len(axes.lines), min(axes.get_ylim()) >= 0, max(axes.get_ylim()) <= 1) == (
-            4,
-            True,
-            True,
-        )
-
-    many = named(tmp_path, "_control", *(f"{'long name ' * 9}{n}" for n in range(13)))
-    _, win_rate = next(Figures(Summary(many, many.plan.compare)).all())
-    legend = [text.get_text() for text in win_rate.figure.legends[0].get_texts()]
-    assert (legend[0], len(set(legend)), win_rate.left_out) == ("_control", 12, many.plan.arms[12:])
-
-
-@pytest.mark.parametrize(
-    ("finished", "missing"), [(1, "p1: seeds 0–4"), (9, "baseline: seeds 3–4")]
-)
-def test_an_unfinished_sweep_says_what_is_missing(tmp_path, finished, missing):
-    results = stored_sweep(tmp_path, "seed=range(5)", *QUICK, pool=FakePool(stop_after=finished))
-    assert f"Missing from {missing}" in Launch("report", "--out", tmp_path).succeed()
-    assert 'id="missing"' in results.folder.report.read_text()
+    results = named(tmp_path, "_control", *(f"{'long name ' * 9}{n}" for n in range(13)))
+    drawn = figures_of(results)["win_rate"]
+    legend = [text.get_text() for text in drawn.figure.legends[0].get_texts()]
+    assert legend[0] == "_control"
+    assert len(set(legend)) == 12
+    assert drawn.left_out == results.plan.arms[12:]
+    compile_tables(results)
 
 
 def test_names_stay_text(tmp_path):
     name = r"=1+1 <script>$x_\input{a}$ 50% λé私"
     results = named(tmp_path, "plain", name, question="<b>?")
     write_report(results, print)
-    folder, page = results.folder, results.folder.report.read_text()
-    assert ("<script>" in page, "<b>" in page, "&lt;script&gt;" in page) == (False, False, True)
-    for path, row in (
-        (folder.table, 2),
-        (folder.figures / "table.csv", 2),
-        (folder.comparisons, 1),
-    ):
-        assert list(csv.reader(path.read_text().splitlines()))[row][0] == f"'{name}"
-    compile_tables(folder.figures)
+    folder = results.folder
+    assert "<script>" not in folder.report.read_text()
+    assert "&lt;script&gt;" in folder.report.read_text()
+    assert "&lt;b&gt;?" in folder.report.read_text()
+    for path in (folder.table, folder.comparisons, *folder.figures.glob("*.csv")):
+        assert next(iter(rows_in(path)[-1].values())) == f"'{name}"
+    compile_tables(results)
 
 
 def test_a_script_without_a_font_is_named(tmp_path):
     said = []
-    write_report(named(tmp_path, "plain", "\U00013000\U0001b170\U00010f30"), said.append)
+    write_report(named(tmp_path, "\U00013000\U0001b170\U00010f30"), said.append)
     assert "Install a font" in said[0]
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in shipped("sweeps").glob("*.yaml")))
 def test_every_shipped_sweep_runs_and_its_tables_fit_an_article(tmp_path, name):
-    results = stored_sweep(
-        tmp_path, "seed=0,1", "episodes=2", "evaluation.final_games=2", sweep=name
-    )
+    short = ("seed=0,1", "episodes=2", "evaluation.final_games=2")
+    results = stored_sweep(tmp_path, *short, sweep=name)
     assert len(results.finished()) == 2 * len(results.plan.arms)
-    write_brief_report(results, is_running=False)
-    compile_tables(results.folder.figures)
+    compile_tables(results)
+
+
+@pytest.mark.parametrize("ages", [2, 6])
+def test_a_long_table_has_a_column_for_each_axis_and_every_row_on_a_page(tmp_path, ages):
+    axes = (f"soinn.max_age=range(1,{ages + 1})", "q.learning_rate=0.001,0.003,0.01")
+    results = stored_sweep(tmp_path, *axes, pool=FakePool(answer=invented()))
+    compile_tables(results)
+    table = (results.folder.figures / "table.tex").read_text()
+    assert len(re.findall(r"\n(?:baseline|p1|p2|p1\+p2) & \d & 0\.\d+ & ", table)) == 12 * ages
+
+
+def test_a_style_sets_the_figures_size_and_colours(tmp_path):
+    style = "figure.figsize: 3.5, 2\nsavefig.dpi: 100\naxes.prop_cycle: cycler(color=['123456'])"
+    check_style(style, "mine.mplstyle")
+    plain = stored_sweep(tmp_path, *RAW)
+    write_report(plain, print)
+    write_report(Results(replace(plain.plan, style=style), plain.inventory), print)
+    assert imread(plain.folder.figures / "win_rate.png").shape[1] == 350
+    assert "stroke: #123456" in plain.folder.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("style", "cause"),
+    [
+        ("font.size: 9\nfont.sise: 9", "font.sise"),
+        ("font.size: large!", "font.size"),
+        ("font.size 9", "line 1"),
+        ("backend: agg", "backend"),
+        ("font.family: No Such Font", "No Such Font"),
+        ("text.usetex: True", "text.usetex must stay off"),
+        ("figure.figsize: -1, 2", "size"),
+    ],
+)
+def test_a_style_that_matplotlib_rejects_is_refused(style, cause):
+    with pytest.raises(BadInput, match=f"^mine.mplstyle: .*{cause}"):
+        check_style(style, "mine.mplstyle")
 
 
 def test_the_users_matplotlib_settings_break_nothing(tmp_path):
-    results = stored_sweep(tmp_path, "variant=p1", *QUICK)
+    results = stored_sweep(tmp_path, "learner=raw", *QUICK)
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\ntext.latex.preamble: \\broken")
     Launch("report", "--out", tmp_path, cwd=tmp_path, env={"MPLBACKEND": "not-installed"}).succeed()
     assert (results.folder.figures / "win_rate.png").exists()
