@@ -19,40 +19,45 @@ _ARTIFACTS = "mlflow-artifacts"
 
 
 def database(out: Path) -> Path:
+    """The store's file in that results folder."""
     return out / "mlflow.db"
 
 
 def uri(out: Path) -> str:
+    """The store's tracking URI."""
     return _sqlite_uri(database(out.resolve()))
 
 
 def artifact_root(out: Path) -> str:
+    """The URI of the folder that holds its artifacts."""
     return (out.resolve() / _ARTIFACTS).as_uri()
 
 
 def prepare(out: Path, say: Say, is_thorough: bool) -> None:
-    path, current = database(out.resolve()), _revision(_empty_store())
+    """Leaves a store that this MLflow can use. With `is_thorough`, every page of it is checked."""
+    path = database(out.resolve())
+    current = _revision(_empty_store())
     with _locked(path):
-        if path.exists() and (found := _revision(path, is_thorough)) != current:
+        if path.exists() and (stored := _revision(path, is_thorough)) != current:
             aside = path.with_name(f"mlflow-{time_stamp()}.db")
-            if found and _migrate(path, aside):
+            if stored and _migrate(path, aside):
                 say(f"{path} is migrated to this version of MLflow. The old one is {aside}.")
             else:
                 for suffix in ("", "-journal"):
                     if Path(f"{path}{suffix}").exists():
                         Path(f"{path}{suffix}").replace(f"{aside}{suffix}")
-                problem = (
-                    "is from a version of MLflow that this one cannot read"
-                    if found
-                    else "is damaged"
-                )
+                problem = "is from an MLflow that this one cannot read" if stored else "is damaged"
                 say(f"{path} {problem}. It is set aside as {aside}, and made again.")
     create(path)
     _follow_move(out)
 
 
 def create(path: Path) -> None:
-    """Two processes that create one store together, or one that dies at it, break it for good."""
+    """Makes an empty store if there is none.
+
+    It is put in place whole and under a lock, because two processes that create one store together,
+    or one that dies at it, break it for good.
+    """
     _create_once(path, _copy_empty_store)
 
 
@@ -67,13 +72,13 @@ def _locked(path: Path) -> FileLock:
 
 
 def _revision(path: Path, is_thorough: bool = False) -> str | None:
-    """Of its schema. None if it is damaged."""
+    """The revision of a store's schema, or None if it is damaged."""
     try:
         with _connected(path) as connection:
             if is_thorough and connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 return None
-            found = connection.execute("SELECT version_num FROM alembic_version").fetchone()
-            return found and str(found[0])
+            row = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+            return row and str(row[0])
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"):
             return None
@@ -95,10 +100,11 @@ def _migrate(path: Path, backup: Path) -> bool:
 
 def _follow_move(out: Path) -> None:
     """MLflow stores absolute artifact paths, which a copied results folder leaves behind."""
-    root, marker = artifact_root(out), f"/{_ARTIFACTS}/"
+    root = artifact_root(out)
+    marker = f"/{_ARTIFACTS}/"
     with _connected(database(out)) as connection:
         locations = connection.execute("SELECT artifact_location FROM experiments").fetchall()
-        roots = {each.rpartition(marker)[0] + marker for (each,) in locations if marker in each}
+        roots = {path.rpartition(marker)[0] + marker for (path,) in locations if marker in path}
         for old in roots - {f"{root}/"}:
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
                 connection.execute(

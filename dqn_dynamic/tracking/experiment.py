@@ -1,237 +1,419 @@
-"""A sweep's MLflow experiment: what it holds, and the few ways in which it can be changed."""
+"""A sweep's MLflow experiment, and `apply`, which brings a run to its description.
 
-import time
+Each run keeps a `Record` of what we last wrote, in a tag that MLflow's pages hide. Whatever differs
+from that record is the user's, and stays.
+"""
+
+import json
+import os
+import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-import numpy as np
 from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from dqn_dynamic import archive
-from dqn_dynamic.errors import Damaged
-from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.system.provenance import PROVENANCE
-from dqn_dynamic.tracking import descriptions
-from dqn_dynamic.tracking.points import Points
-from dqn_dynamic.tracking.stores import Store
+from dqn_dynamic.errors import Damaged, describe
+from dqn_dynamic.store.inventory import key_of
+from dqn_dynamic.tracking import view
+from dqn_dynamic.tracking.stores import INDEX_TAG
+from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT
 
-SWEEP_TAG, _INDEX_TAG = "dqn_dynamic.sweep", "dqn_dynamic.index"
-PARENT, NAME, COLOUR = "mlflow.parentRunId", "mlflow.runName", "mlflow.runColor"
-# MLflow's pages hide tags that begin with its own name.
-CONTENT, LOOKS, FILES = (f"mlflow.dqn_dynamic.{name}" for name in ("content", "looks", "files"))
-REPLACED = "replaced"
-_OUR_TAGS = {
-    *("trial", "arm", "level", "shown", "verdict", "error", "weights_sha256", "replaced_by"),
-    *("seeds", "report", "behaviour", "code", *PROVENANCE),
-}
-_PAGE, _MAX_PARAM = 500, 6000
+_RECORD_TAG = "mlflow.dqn_dynamic.record"
+_REPLACED = "replaced"
+_PAGE_RUNS = 500
+_LONGEST_PARAM = 6000
+# The tags that versions 0.1.0 and 0.2.0 wrote, before runs had a record.
+_OLD_TAGS = (
+    *("trial", "arm", "level", "shown", "verdict", "error", "weights_sha256", "behaviour", "code"),
+    *("version", "commit", "cpu", "host", "python", "numba", "numpy", "torch", "gpu", "cuda"),
+    PARENT,
+)
+
+
+class Point(NamedTuple):
+    metric: str
+    value: float
+    step: int
+    seconds: float = 0.0  # since the run's start
+
+
+@dataclass(frozen=True)
+class Record:
+    """What we have written to a run, or want to."""
+
+    key: str  # what the run stands for: `report`, `arm ID`, `mean ID`, `seed ID N` or a candidate
+    tags: dict[str, str]
+    # Params and points cannot change, so a run is replaced if either of these two does.
+    variant: str | None = None
+    content: str | None = None  # names its final points, once they are known
+    files: str | None = None  # names its artifacts
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """A run as it should be. The functions are called only when the store lacks what they give."""
+
+    record: Record
+    status: str
+    params: Callable[[], Mapping[str, str]] | None = None
+    last_step: int = 0
+    # The points after a step, or None if their file cannot be read.
+    points: Callable[[int], list[Point] | None] = lambda _: []
+    files: Callable[[], Mapping[str, Path | bytes]] = dict  # by their paths among the artifacts
+    outdated_files: tuple[str, ...] = ()  # patterns of the artifacts that new files displace
+    seconds: float | None = None  # how long it took
+    heir: str | None = None  # the key of the run that gets the user's edits if this one is replaced
 
 
 @dataclass
 class Run:
+    """A run as the store has it."""
+
     id: str
     status: str
     start_time: int
     location: str  # of its artifacts
-    tags: dict[str, str]
-    variant: str | None = None  # the one param that can go out of date
-    episode: int = 0  # how far its points go
-    seconds: float | None = None  # its training time, once that is logged
+    record: Record
+    has_params: bool = False
+    last_step: int = 0
     is_deleted: bool = False
 
 
-def find_experiment(client: Any, folder: SweepFolder) -> Any:
-    query = f"tags.`{SWEEP_TAG}` = '{folder.identity()}'"
-    return next(iter(client.search_experiments(ViewType.ALL, filter_string=query)), None)
-
-
+@dataclass
 class Experiment:
-    """`runs` are ours and not replaced, by id. They come from the index, unless `is_thorough`."""
+    """One experiment of a store. Call `load` first."""
 
-    def __init__(
-        self,
-        client: Any,
-        folder: SweepFolder,
-        store: Store,
-        is_thorough: bool,
-        beat: Callable[[], None],
-    ) -> None:
-        self.client, self._beat = client, beat
-        self._index = folder.path / f".mlflow-{store.key}.json"
-        found = find_experiment(client, folder) or self._create(folder, store)
-        self.id, self._tags = str(found.experiment_id), dict(found.tags)
-        self._location = str(found.artifact_location)
-        if found.lifecycle_stage == "deleted":
-            client.restore_experiment(self.id)
-            is_thorough = True
-        if is_thorough:
+    client: Any
+    id: str
+    tags: dict[str, str]
+    location: str  # of its artifacts
+    index: Path  # a file that lists its runs, so that a launch need not ask the store for them all
+    runs: dict[str, Run] = field(default_factory=dict)  # by key
+    checks_files: bool = False  # whether `apply` looks for the artifacts that a record names
+    upload_error: str | None = None
+
+    def load(self, is_thorough: bool, ids_today: Mapping[str, str]) -> Iterator[None]:
+        """Finds our runs, in the index unless `is_thorough`. Yields to show that it is alive.
+
+        `ids_today` gives the id that an arm has now, by an older one in a run's key.
+        """
+        self.checks_files = is_thorough
+        by_id = {} if is_thorough else self._read_index()
+        if by_id:
+            pages = self._search(ViewType.DELETED_ONLY, f"tags.level != '{_REPLACED}'")
+        else:
             self._begin_change()
-        self.runs = self._indexed()
-        searches = [(ViewType.ALL, f"tags.level != '{REPLACED}'")]
-        if self.runs:  # only what a user may have changed since
-            searches = [
-                (ViewType.DELETED_ONLY, searches[0][1]),
-                (ViewType.ALL, "tags.level = 'mean'"),
-            ]
-        self.runs |= {run.id: run for search in searches for run in self._search(*search)}
+            pages = self._search(ViewType.ALL, "")
+        for stored in pages:
+            if stored.data.tags.get("level") != _REPLACED and (run := _read_run(stored)):
+                by_id[run.id] = run
+            elif stored.data.tags.get("level") == _REPLACED and _is_active(stored):
+                self.client.delete_run(stored.info.run_id)  # it came back with its experiment
+            yield
+        for run in sorted(by_id.values(), key=lambda run: (run.is_deleted, -run.start_time)):
+            key = " ".join(ids_today.get(word, word) for word in run.record.key.split())
+            first = self.runs.setdefault(key, run)
+            if first is not run:  # a replacement was cut short, or a request was sent twice
+                self.retire(run, first)
 
     def save_index(self) -> None:
-        """It stands for the store until the next change, so that a launch need not list runs."""
-        if not self._tags.get(_INDEX_TAG) or not self._index.exists():
-            token, runs = uuid.uuid4().hex, [asdict(run) for run in self.runs.values()]
-            index = {"token": token, "location": self._location, "runs": runs}
-            archive.write(self._index, archive.versioned_json(index))
-            self.set_tag(_INDEX_TAG, token)
+        """The index stands for the store until the next change."""
+        if not self.tags.get(INDEX_TAG) or not self.index.exists():
+            token = uuid.uuid4().hex
+            runs = [asdict(run) for run in self.runs.values()]
+            content = {"token": token, "location": self.location, "runs": runs}
+            archive.write(self.index, archive.versioned_json(content))
+            self.set_tag(INDEX_TAG, token)
 
     def set_tag(self, key: str, value: str) -> None:
-        if self._tags.get(key, "") != value:
+        """Sets a tag of the experiment itself."""
+        if self.tags.get(key, "") != value:
             self.client.set_experiment_tag(self.id, key, value)
-            self._tags[key] = value
+            self.tags[key] = value
 
-    def describe(self, run: Run | None, links: list[str], insist: bool = False) -> None:
-        """The experiment, or a run. The user may have written there since it was read."""
+    def set_links(self, links: list[str]) -> None:
+        """Puts our links in the experiment's description, around what the user has written."""
+        description = self.client.get_experiment(self.id).tags.get(NOTE, "")
+        self.tags[NOTE] = description
+        self.set_tag(NOTE, view.with_links(description, links))
 
-        def is_current(tags: Mapping[str, str]) -> bool:
-            text = tags.get(descriptions.TAG, "")
-            return descriptions.with_links(text, links, insist) == text
+    def tags_now(self, run: Run) -> dict[str, str]:
+        """A run's tags in the store, with the user's edits."""
+        return dict(self.client.get_run(run.id).data.tags)
 
-        if not is_current(run.tags if run else self._tags):
-            fresh = self.client.get_run(run.id).data if run else self.client.get_experiment(self.id)
-            text = descriptions.with_links(fresh.tags.get(descriptions.TAG, ""), links, insist)
-            if run:
-                self.set_tags(run, {descriptions.TAG: text})
-            else:
-                self.set_tag(descriptions.TAG, text)
+    def apply(self, spec: RunSpec) -> Run | None:
+        """Makes, updates or replaces the run. Returns it, or None if its points cannot be read.
 
-    def create(self, tags: Mapping[str, str | None]) -> Run:
-        self._begin_change()
-        given = {key: value for key, value in tags.items() if value is not None}
-        info = self.client.create_run(self.id, tags=given).info
-        run = Run(info.run_id, info.status, info.start_time, info.artifact_uri, given)
-        self.runs[run.id] = run
+        Doing so twice, or after a crash, changes nothing more.
+        """
+        record = spec.record
+        old = self.runs.get(record.key)
+        run = old if old and _can_become(old.record, record) else None
+        logged = run.last_step if run else 0
+        points = spec.points(logged) if logged < spec.last_step else []
+        if points is None:
+            return None
+        is_new = run is None
+        if run is None:
+            run = self._create(record)
+        self._restore(run)
+        # A new run's record names its files in advance, which saves a transaction. They are known
+        # to be there only once it has ended.
+        is_ending = run.status == "RUNNING" and spec.status != "RUNNING"
+        is_missing = is_new or is_ending or run.record.files != record.files
+        if record.files and not self._upload(run, spec, is_missing):
+            record = replace(record, files=None)
+        self._write_record(run, record)
+        self._log(run, spec, points)
+        self._set_status(run, spec.status, spec.seconds)
+        if old and old is not run:
+            self.retire(old, self.runs[spec.heir or record.key])
         return run
 
-    def set_tags(self, run: Run, tags: Mapping[str, str | None]) -> None:
-        """None removes one."""
-        changed = {key: value for key, value in tags.items() if run.tags.get(key) != value}
-        if not changed:
-            return
+    def remove(self, key: str) -> bool:
+        """Deletes a run and returns True, unless the user has edited it. Its model goes anyway."""
+        run = self.runs[key]
+        is_edited = bool(_edits(self.tags_now(run), run.record))
+        if _local_path(run.location):  # a server's artifacts go with `mlflow gc`
+            self._delete_files(run, ("model",) if is_edited else ("*",))
+        if not is_edited:
+            self.retire(run, None)
+            del self.runs[key]
+        return not is_edited
+
+    def _create(self, record: Record) -> Run:
         self._begin_change()
-        for key in [key for key, value in changed.items() if value is None]:
-            self.client.delete_tag(run.id, key)
-            del changed[key], run.tags[key]
-        if changed:
-            self.client.log_batch(run.id, tags=[RunTag(*pair) for pair in changed.items()])
-            run.tags |= changed  # type: ignore[arg-type]
+        info = self.client.create_run(self.id, tags=record.tags | _record_tag(record)).info
+        run = Run(info.run_id, info.status, info.start_time, info.artifact_uri, record)
+        self.runs[record.key] = run
+        return run
 
-    def set_status(self, run: Run, status: str, end_time: int | None = None) -> None:
-        if status != run.status:
-            self._begin_change()
-            if status == "RUNNING":
-                self.client.update_run(run.id, status=status)
-            else:
-                self.client.set_terminated(run.id, status, end_time)
-            run.status = status
-
-    def log(
-        self,
-        run: Run,
-        params: Mapping[str, str],
-        points: Points,
-        seconds: Callable[[int], float],
-        tags: Mapping[str, str | None],
-    ) -> None:
-        """In one request, so that it lands whole. Points that are logged twice are the same."""
-        self._begin_change()
-        metrics = [
-            Metric(key, value, run.start_time + int(1000 * seconds(step)), step)
-            for key, (steps, values) in points.items()
-            for step, value in zip(steps.tolist(), values.tolist(), strict=True)
-            if not np.isnan(value)
-        ]
-        pairs = [Param(key, value[:_MAX_PARAM]) for key, value in params.items()]
-        changed = {k: v for k, v in tags.items() if v is not None and run.tags.get(k) != v}
-        self.client.log_batch(run.id, metrics, pairs, [RunTag(*pair) for pair in changed.items()])
-        run.tags, run.variant = run.tags | changed, params.get("variant", run.variant)
-
-    def restore(self, run: Run) -> None:
+    def _restore(self, run: Run) -> None:
         if run.is_deleted:
             self._begin_change()
             self.client.restore_run(run.id)
             run.is_deleted = False
-            run.tags.pop(FILES, None)
 
-    def retire(self, run: Run, successor: Run | None) -> None:
-        """Logged points cannot be taken back. What the user added goes to the run that follows."""
-        self.restore(run)
-        tags: dict[str, str | None] = {"level": REPLACED, "shown": None, "verdict": None}
-        if successor:
-            found = self.client.get_run(run.id).data.tags
-            theirs = {
-                k: v for k, v in found.items() if k not in _OUR_TAGS and not k.startswith("mlflow.")
-            }
-            if descriptions.note_in(description := found.get(descriptions.TAG, "")):
-                theirs[descriptions.TAG] = description
-            own_note = descriptions.note_in(successor.tags.get(descriptions.TAG, ""))
-            if own_note and descriptions.TAG in theirs:
-                theirs[descriptions.TAG] += f"\n\n{own_note}"
-            self.set_tags(successor, theirs)
-            link = f"[Replaced: open the current run]({self.link(successor)})"
-            self.describe(run, [link], insist=True)
-            tags |= {"replaced_by": successor.id, NAME: f"(replaced) {found.get(NAME, '')}"[:240]}
-        self.set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
-        self.set_tags(run, tags)
+    def _write_record(self, run: Run, record: Record) -> None:
+        """Changes the tags that still hold what we wrote last."""
+        if record == run.record:
+            return
+        self._begin_change()
+        actual = self.tags_now(run)
+        written = run.record.tags
+        for key in written.keys() - record.tags.keys():
+            if actual.get(key) == written[key]:
+                self.client.delete_tag(run.id, key)
+        changed = {
+            key: value
+            for key, value in record.tags.items()
+            if value != written.get(key) and actual.get(key) in (written.get(key), None)
+        }
+        self._set_tags(run, changed | _record_tag(record))
+        run.record = record
+
+    def _set_tags(self, run: Run, tags: Mapping[str, str]) -> None:
+        pairs = [RunTag(key, value) for key, value in tags.items()]
+        self.client.log_batch(run.id, tags=pairs, synchronous=True)
+
+    def _log(self, run: Run, spec: RunSpec, points: list[Point]) -> None:
+        """The points go in one request, so that they land together or not at all."""
+        params = spec.params() if spec.params and not run.has_params else {}
+        if not params and not points:
+            return
+        self._begin_change()
+        metrics = [
+            Metric(metric, value, run.start_time + int(1000 * seconds), step)
+            for metric, value, step, seconds in points
+        ]
+        pairs = [Param(key, value[:_LONGEST_PARAM]) for key, value in params.items()]
+        self.client.log_batch(run.id, metrics, pairs, synchronous=True)
+        run.has_params = True
+        run.last_step = max((point.step for point in points), default=run.last_step)
+
+    def _set_status(self, run: Run, status: str, seconds: float | None = None) -> None:
+        if status == run.status:
+            return
+        self._begin_change()
+        if status == "RUNNING":
+            self.client.update_run(run.id, status=status)
+        else:
+            end_time = None if seconds is None else run.start_time + int(1000 * seconds)
+            self.client.set_terminated(run.id, status, end_time)
+        run.status = status
+
+    def retire(self, run: Run, heir: Run | None) -> None:
+        """Deletes a run for good. Its page links to the heir, which gets any edits of the user."""
+        self._begin_change()
+        self._restore(run)
+        actual = self.tags_now(run)
+        tags = {"level": _REPLACED, "shown": "no"}
+        if heir:
+            self._restore(heir)
+            if edits := _edits(actual, run.record):
+                theirs = self.tags_now(heir).get(NOTE, "")
+                if NOTE in edits and edits[NOTE] not in theirs:
+                    theirs = f"{theirs}\n\n{edits[NOTE]}".strip()
+                self._set_tags(heir, edits | ({NOTE: theirs} if theirs else {}))
+            link = f"[Replaced: open the current run]({view.run_link(self.id, heir.id)})"
+            tags[NOTE] = f"{link}\n\n{edits.get(NOTE, '')}".strip()
+            tags[NAME] = f"(replaced) {actual.get(NAME, '')}"[: view.LONGEST_NAME]
+        self._set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
+        self._set_tags(run, tags)
         self.client.delete_run(run.id)
-        del self.runs[run.id]
 
-    def link(self, run: Run) -> str:
-        return f"#/experiments/{self.id}/runs/{run.id}"
+    def _upload(self, run: Run, spec: RunSpec, is_missing: bool) -> bool:
+        """Returns whether the run has its files. A store that refuses them holds up no metric."""
+        if not is_missing and not self.checks_files:
+            return True
+        if self.upload_error:
+            return not is_missing
+        files = spec.files()
+        try:
+            if is_missing or not all(self._has_file(run, *pair) for pair in files.items()):
+                if spec.outdated_files:
+                    self._delete_files(run, spec.outdated_files)
+                for name, content in files.items():
+                    self._put_file(run, name, content)
+        except Exception as error:  # each kind of artifact store raises its own
+            self.upload_error = describe(error)
+        return not self.upload_error
+
+    def _has_file(self, run: Run, name: str, content: Path | bytes) -> bool:
+        size = content.stat().st_size if isinstance(content, Path) else len(content)
+        if folder := _local_path(run.location):
+            return (folder / name).exists() and (folder / name).stat().st_size == size
+        listed = self.client.list_artifacts(run.id, name.rpartition("/")[0] or None)
+        return any(file.path == name and file.file_size == size for file in listed)
+
+    def _put_file(self, run: Run, name: str, content: Path | bytes) -> None:
+        # The client would first fetch the whole run, and copy a model where a link takes no room.
+        if folder := _local_path(run.location):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).unlink(missing_ok=True)
+            if isinstance(content, bytes):
+                (folder / name).write_bytes(content)
+                return
+            with suppress(OSError):
+                os.link(content, folder / name)
+                return
+        with TemporaryDirectory() as scratch:
+            if isinstance(content, bytes):
+                file = Path(scratch, PurePosixPath(name).name)
+                file.write_bytes(content)
+                content = file
+            self.client.log_artifact(run.id, content, name.rpartition("/")[0] or None)
+
+    def _delete_files(self, run: Run, patterns: tuple[str, ...]) -> None:
+        files = get_artifact_repository(run.location, tracking_uri=self.client.tracking_uri)
+        for file in files.list_artifacts(None):
+            if any(fnmatch(file.path, pattern) for pattern in patterns):
+                files.delete_artifacts(file.path)
 
     def _begin_change(self) -> None:
-        self.set_tag(_INDEX_TAG, "")
+        self.set_tag(INDEX_TAG, "")
 
-    def _indexed(self) -> dict[str, Run]:
+    def _read_index(self) -> dict[str, Run]:
         with suppress(FileNotFoundError, Damaged, KeyError, TypeError):
-            index = archive.read_json(self._index)
-            # In a copied folder, it would lead to the original's artifacts.
-            if (index["token"], index["location"]) == (self._tags.get(_INDEX_TAG), self._location):
-                return {run["id"]: Run(**run) for run in index["runs"]}
-        self._begin_change()
+            index = archive.read_json(self.index)
+            # In a copied results folder, the locations would lead to the original's artifacts.
+            if index["token"] == self.tags.get(INDEX_TAG) and index["location"] == self.location:
+                runs = (Run(**run | {"record": Record(**run["record"])}) for run in index["runs"])
+                return {run.id: run for run in runs}
         return {}
 
-    def _create(self, folder: SweepFolder, store: Store) -> Any:
-        identity, root = folder.identity(), store.artifact_root(folder.out)
-        tags = {SWEEP_TAG: identity, "mlflow.experimentKind": "custom_model_development"}
-        # The plain name may belong to the same sweep in somebody else's folder.
-        for suffix in ("", f"-{identity[:6]}", f"-{identity}-{int(time.time())}"):
-            try:
-                name = store.experiment_name(folder.name) + suffix
-                self.client.create_experiment(name, root and f"{root}/{identity}", tags)
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                    raise
-            if found := find_experiment(self.client, folder):
-                return found
-        raise MlflowException(f"no experiment could be made for {folder.name}")
-
-    def _search(self, view: int, query: str) -> Iterator[Run]:
+    def _search(self, view_type: int, query: str) -> Iterator[Any]:
         token = None
         while True:
-            page = self.client.search_runs([self.id], query, view, _PAGE, page_token=token)
-            self._beat()
-            for found in page:
-                info, data = found.info, found.data
-                if data.tags.keys() & {"trial", "arm"} or data.tags["level"] == "report":
-                    yield Run(
-                        *(info.run_id, info.status, info.start_time, info.artifact_uri, data.tags),
-                        variant=data.params.get("variant"),
-                        episode=int(data.metrics.get("episode", 0)),
-                        seconds=data.metrics.get("train_seconds"),
-                        is_deleted=info.lifecycle_stage == "deleted",
-                    )
+            page = self.client.search_runs(
+                [self.id], query, view_type, _PAGE_RUNS, page_token=token
+            )
+            yield from page
             if not (token := page.token):
                 return
+
+
+def seed_content(weights_sha256: str, train_seconds: float) -> str:
+    """Tells one training of a seed from another, whose seconds differ even if its weights agree."""
+    return f"{weights_sha256[:16]} {train_seconds:.6g}"
+
+
+def _can_become(written: Record, wanted: Record) -> bool:
+    return written.variant in (None, wanted.variant) and written.content in (None, wanted.content)
+
+
+def _record_tag(record: Record) -> dict[str, str]:
+    return {_RECORD_TAG: json.dumps(vars(record), ensure_ascii=False)}
+
+
+def _edits(actual: Mapping[str, str], record: Record) -> dict[str, str]:
+    """The user's name, colour, tags and note, among a run's tags."""
+    edits = {
+        key: value
+        for key, value in actual.items()
+        if value != record.tags.get(key)
+        and (key in (NAME, COLOUR) or not key.startswith("mlflow."))
+    }
+    if note := view.without_links(actual.get(NOTE, "")):
+        edits[NOTE] = note
+    return edits
+
+
+def _is_active(stored: Any) -> bool:
+    return bool(stored.info.lifecycle_stage == "active")
+
+
+def _read_run(stored: Any) -> Run | None:
+    """None for a run that is not ours."""
+    info = stored.info
+    data = stored.data
+    if _RECORD_TAG in data.tags:
+        record: Record | None = Record(**json.loads(data.tags[_RECORD_TAG]))
+    else:
+        record = _old_record(data)
+    if not record:
+        return None
+    run = Run(info.run_id, info.status, info.start_time, info.artifact_uri, record)
+    run.has_params = bool(data.params)
+    run.last_step = int(data.metrics.get("episode", 1 if data.metrics else 0))
+    run.is_deleted = not _is_active(stored)
+    return run
+
+
+def _old_record(data: Any) -> Record | None:
+    """What version 0.1.0 or 0.2.0 wrote to a run, as far as its tags show."""
+    tags = data.tags
+    looks = tags.get("mlflow.dqn_dynamic.looks")
+    ours = [*_OLD_TAGS] if looks else [*_OLD_TAGS, "seeds", "report"]
+    if looks in (None, archive.digest([tags.get(NAME), tags.get(COLOUR)])):
+        ours += [NAME, COLOUR]
+    content = tags.get("mlflow.dqn_dynamic.content")
+    variant = None
+    if trial := key_of(tags.get("trial", "")):
+        key = f"seed {trial[0]} {trial[1]}"
+        variant = data.params.get("variant")
+        if "train_seconds" in data.metrics:
+            content = seed_content(tags.get("weights_sha256", ""), data.metrics["train_seconds"])
+    elif re.fullmatch("[0-9a-f]{16,18}", tags.get("arm", "")):
+        key = f"mean {tags['arm']}"
+        content = "an arm and its mean in one run"
+    elif "level" in tags and ("arm" in tags or tags["level"] == "report"):
+        key = tags.get("arm", "report")
+    else:
+        return None
+    written = {name: tags[name] for name in ours if name in tags}
+    return Record(key, written, variant, content, tags.get("mlflow.dqn_dynamic.files"))
+
+
+def _local_path(location: str) -> Path | None:
+    return Path(url2pathname(urlsplit(location).path)) if location.startswith("file:") else None

@@ -12,6 +12,7 @@ from dqn_dynamic.tracking.stores import Store, mlflow_environment
 
 
 def fetch_model(run_id: str, out: Path, store: Store, into: Path) -> Path:
+    """Downloads the model of a finished seed's run below `into`, and returns its file."""
     if not store.uri and not embedded.database(out).exists():
         raise BadInput(
             f"There is no {embedded.database(out)} to look run {run_id} up in. Use --out."
@@ -25,9 +26,9 @@ def fetch_model(run_id: str, out: Path, store: Store, into: Path) -> Path:
     )
     if done.returncode:
         raise BadInput(f"Cannot fetch run {run_id}: {redact(done.stdout.strip(), store.uri or '')}")
-    if not (found := sorted(into.rglob("*.npz"))):
+    if not (models := sorted(into.rglob("*.npz"))):
         raise BadInput(f"Run {run_id} has no model. Choose the run of one finished seed.")
-    return found[0]
+    return models[0]
 
 
 def _download(run_id: str, out: str, uri: str | None, into: str) -> None:

@@ -16,21 +16,29 @@ from dqn_dynamic.tracking.stores import Store, mlflow_environment
 
 _SILENCE_SECONDS = 20.0  # beyond a request's time-out, for stores whose client has none
 _PARTING_SECONDS = 3.0
-_WORTH_A_WORD = 200  # trials
+_BACKLOG_TO_ANNOUNCE = 200  # trials
 
 
 class Task(StrEnum):
+    """What the mirror is started for."""
+
     FOLLOW = "follow"  # one launch, trusting what the store held when the last one ended
     SYNC = "sync"  # check every run and every file
-    SERVE = "serve"  # check every run, then keep up with the files
+    SERVE = "serve"  # check every run, then keep up with every sweep in the results folder
     CLEAN = "clean"  # also remove the runs whose files are gone
 
 
 class MirrorHandle:
+    """Starts the mirror's process, which does `task` for the folders of one results folder."""
+
     def __init__(self, task: Task, folders: list[SweepFolder], store: Store, say: Say) -> None:
-        self._task, self._store, self._say, self._out = task, store, say, folders[0].out
+        self._task = task
+        self._store = store
+        self._say = say
+        self._out = folders[0].out
         self._pending = [folder.name for folder in folders]
-        self._has_warned = self._has_announced = False
+        self._has_warned = False
+        self._has_announced = False
         self.experiments: dict[str, str] = {}  # ids, by sweep
         self.is_current = True
         environment = mlflow_environment()
@@ -38,7 +46,7 @@ class MirrorHandle:
         with suppress(ValueError):
             self._patience += float(environment["MLFLOW_HTTP_REQUEST_TIMEOUT"])
         # Its output could hold the URI's password, so it reports through the channel alone.
-        self._mirror = Child("dqn_dynamic.tracking.start", environment, subprocess.DEVNULL)
+        self._mirror = Child("dqn_dynamic.tracking.process", environment, subprocess.DEVNULL)
         paths = [str(folder.path.absolute()) for folder in folders]
         self._mirror.send("start", task=task, folders=paths, store=asdict(store))
 
@@ -47,26 +55,30 @@ class MirrorHandle:
         self._mirror.send("wind down")
 
     def finish(self, stop: Stop) -> None:
-        """Wait while the mirror makes progress. Says what is missing."""
+        """Waits as long as the mirror makes progress, and says what it could not do."""
         self._mirror.send("finish")
-        alive_at, cpu_seconds = time.monotonic(), 0.0
+        alive_at = time.monotonic()
+        cpu_seconds = 0.0
         while not stop.requested() and self._pending:
             if self.listen(0.05) or self._cpu_seconds() > cpu_seconds + 1:
-                alive_at, cpu_seconds = time.monotonic(), self._cpu_seconds()
+                alive_at = time.monotonic()
+                cpu_seconds = self._cpu_seconds()
             elif time.monotonic() > alive_at + self._patience:
                 self._mirror.process.kill()
                 self._give_up(list(self._pending), "it does not answer")
 
     def close(self) -> None:
+        """Gives the mirror a few seconds for its last pass, and ends it."""
         self._mirror.dismiss(_PARTING_SECONDS)
 
     def listen(self, timeout: float) -> bool:
+        """Acts on the mirror's messages. Returns whether any came within `timeout` seconds."""
         messages = self._mirror.receive(timeout)
         for kind, fields, _ in messages:
             if kind == "say":
                 self._say(fields["text"])
             elif kind == "progress":
-                if fields["left"] > _WORTH_A_WORD and not self._has_announced:
+                if fields["left"] > _BACKLOG_TO_ANNOUNCE and not self._has_announced:
                     self._has_announced = True
                     self._say(
                         f"Bringing up to {fields['left']:,} more trials up to date in MLflow."
@@ -94,14 +106,14 @@ class MirrorHandle:
         text = f"Not mirrored to {self._store.shown(self._out)}: {', '.join(sweeps)} ({reason})."
         if self._task is Task.FOLLOW:
             text += " All results are stored. Catch up with: dqn-dynamic sync"
-            text += f" --out {shlex.quote(str(self._out))}" + " --tracking-uri URI" * bool(
-                self._store.uri
-            )
+            text += f" --out {shlex.quote(str(self._out))}"
+            if self._store.uri:
+                text += " --tracking-uri URI"
         self._say(text)
 
     def _cpu_seconds(self) -> float:
         """Checking or migrating a large store is silent, but not idle."""
         with suppress(psutil.Error):
             process = psutil.Process(self._mirror.process.pid)
-            return float(sum(each.cpu_times().user for each in (process, *process.children())))
+            return float(sum(member.cpu_times().user for member in (process, *process.children())))
         return 0.0

@@ -3,106 +3,165 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from dqn_dynamic import archive
 from dqn_dynamic.errors import Damaged, describe
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.system.child import CLOSED, Channel
+from dqn_dynamic.system.child import Channel, driver_channel
 from dqn_dynamic.system.passwords import redact
-from dqn_dynamic.tracking.experiment import Experiment, find_experiment
+from dqn_dynamic.tracking.contents import CurveCache, Update, ids_today
+from dqn_dynamic.tracking.experiment import Experiment
 from dqn_dynamic.tracking.handle import Task
-from dqn_dynamic.tracking.reconcile import Memory, Mode, Pass
 from dqn_dynamic.tracking.stores import Store
 
-# New means replace the arms' runs, so they come soon at first and then at a capped interval.
-FIRST_MEANS_SECONDS, MEANS_SECONDS = 20.0, 120.0
-_LOOK_SECONDS, _RETRY_SECONDS, _PARTING_SECONDS = 2.0, 5.0, 3.0
-_LONGEST_LIVE_PASS = 20.0  # then what is running comes first again
+# Each new mean is a new run, so they come soon at first and then at a capped interval.
+_FIRST_SUMMARY_SECONDS = 20.0
+_LONGEST_SUMMARY_SECONDS = 120.0
+_SHORTEST_PAUSE = 4.0
+_LONGEST_PAUSE = 10.0
+_RETRY_SECONDS = 5.0
+_PARTING_SECONDS = 3.0
+_LONGEST_LIVE_PASS = 20.0  # seconds, after which what is running comes first again
 
 
 class Mirror:
-    """One sweep's folder, kept in step with one store."""
+    """One sweep's folder, kept in step with one store. `send` takes a message for the driver."""
 
-    def __init__(self, folder: SweepFolder, store: Store, channel: Channel, task: Task) -> None:
-        self.folder, self._store, self._channel, self._task = folder, store, channel, task
-        self.lock = FileLock(folder.path / f".mlflow-{store.key}.lock")
+    def __init__(
+        self, folder: SweepFolder, store: Store, task: Task, send: Callable[..., None]
+    ) -> None:
+        self.folder = folder
+        self.has_ended = False  # whether the driver has had the last word on this folder
+        self.has_failed = False
+        self._store = store
+        self._task = task
+        self._send = send
+        self._lock = FileLock(folder.path / f".mlflow-{store.key}.lock")
         self._damaged: set[Path] = set()
-        self._inventory = Inventory(folder, self._name_damage)
-        self._memory, self._seen, self._is_behind = Memory(), object(), True
-        self._means_at, self._means_wait = 0.0, FIRST_MEANS_SECONDS
+        self._inventory: Inventory | None = None
+        self._experiment: Experiment | None = None
+        self._curves: CurveCache = {}
         self._is_thorough = task is not Task.FOLLOW
-        self.experiment: Experiment | None = None
+        self._mirrored: object = None  # the folder's state at the last whole pass
+        self._are_summaries_behind = True
+        self._summaries_at = 0.0
+        self._summary_seconds = _FIRST_SUMMARY_SECONDS
+        self._told_at = 0.0
 
-    def update(self, is_live: bool) -> None:
-        """Does nothing unless the files have changed, or the means are due."""
-        running = set(self.folder.activity()["running"]) if is_live else None
-        files = (
-            path.stat().st_mtime_ns
-            for path in (self.folder.manifest, self.folder.report, self.folder.ledger)
-            if path.exists()
-        )
-        seen, began = [running, *files], time.monotonic()
-        has_changed = self._inventory.refresh() or seen != self._seen
-        with_means = not is_live or began > self._means_at
-        if not has_changed and not (self._is_behind and with_means):
-            return
-        self._seen, self._is_behind = object(), True
-        if not self.experiment:
-            client = self._store.open(self.folder.out, self._say, self._is_thorough)
-            self.experiment = Experiment(
-                client, self.folder, self._store, self._is_thorough, self.beat
-            )
-            self._memory.artifact_trouble = None
-        if with_means and is_live:
-            self._means_at = began + self._means_wait
-            self._means_wait = min(2 * self._means_wait, MEANS_SECONDS)
-        mode = Mode(running, with_means, self._is_thorough, removes=self._task is Task.CLEAN)
-        results, began = Results(self.folder.plan(), self._inventory), time.monotonic()
-        told_at = began
-        for path in set(self._inventory.results.values()) if self._task is Task.SYNC else ():
-            self._inventory.attempt(path, partial(archive.read_meta, verify=True))
-        for left in Pass(self.experiment, results, mode, self._memory).steps():
-            if (now := time.monotonic()) > told_at + 1:
-                told_at = now
-                self._channel.send("progress", left=left)
-            is_wanted_elsewhere = self._task is Task.FOLLOW and not self._channel.inbox.empty()
-            if is_live and (is_wanted_elsewhere or now > began + _LONGEST_LIVE_PASS):
-                return
-        self._seen, self._is_behind, self._is_thorough = seen, not with_means, False
-        if not is_live or self._task is Task.SERVE:
-            self.experiment.save_index()
+    def visit(self, is_live: bool, is_last: bool, is_wanted: Callable[[], bool]) -> None:
+        """Updates the store, unless another mirror is at it, and tells the driver of any trouble.
 
-    def report_done(self) -> None:
-        assert self.experiment
-        if trouble := self._memory.artifact_trouble:
-            reason = redact(trouble, self._store.uri or "")[:300]
-            self._say(f"MLflow has {self.folder.name}'s numbers, but took no files ({reason}).")
-        is_whole = not trouble and not self._damaged
-        self._channel.send("done", sweep=self.folder.name, id=self.experiment.id, is_whole=is_whole)
-
-    def beat(self) -> None:
-        self._channel.send("progress", left=0)
-
-    @contextmanager
-    def telling_trouble(self, is_final: bool) -> Iterator[None]:
+        Args:
+            is_live: Whether a launch is training in the folder.
+            is_last: Whether the driver waits to hear how it went.
+            is_wanted: Says whether the driver has new orders, which end a live pass early.
+        """
         try:
-            yield
+            if self._try_lock():
+                self._update(is_live, is_wanted)
+                if is_last:
+                    self._say_done()
+            elif self._task is Task.FOLLOW or not is_live:
+                self._tell_progress(0)
+            elif is_last:
+                self._say_busy()
+            self.has_failed = False
         except Exception as error:
-            self.experiment, self._is_thorough = (
-                None,
-                self._is_thorough or "malformed" in str(error),
-            )
-            reason = redact(describe(error), self._store.uri or "")[:300]
-            self._channel.send("trouble", sweep=self.folder.name, reason=reason, is_final=is_final)
+            self._experiment = None
+            self._mirrored = None
+            self.has_failed = True
+            self.has_ended |= is_last
+            reason = self._redacted(describe(error))
+            self._send("trouble", sweep=self.folder.name, reason=reason, is_final=is_last)
+        if self._task is not Task.FOLLOW:  # a launch must be able to take over
+            self.release()
+
+    def release(self) -> None:
+        """Lets another mirror write, after which what we know of the store no longer holds."""
+        self._experiment = None
+        self._lock.release()
+
+    def _try_lock(self) -> bool:
+        with suppress(Timeout):
+            return self._lock.is_locked or bool(self._lock.acquire(0))
+        return False
+
+    def _update(self, is_live: bool, is_wanted: Callable[[], bool]) -> None:
+        """Does nothing unless the files have changed, or the summaries are due."""
+        folder = self.folder
+        began = time.monotonic()
+        if not self._inventory:
+            self._inventory = Inventory(folder, self._name_damage, verify=self._task is Task.SYNC)
+        running = set(folder.activity()["running"]) if is_live else None
+        files = (folder.manifest, folder.report, folder.ledger, folder.identity_file)
+        state = [running, *(path.stat().st_mtime_ns for path in files if path.exists())]
+        has_changed = self._inventory.refresh() or state != self._mirrored
+        with_summaries = not is_live or began > self._summaries_at
+        if not has_changed and not (with_summaries and self._are_summaries_behind):
+            return
+        self._mirrored = None
+        self._are_summaries_behind = True
+        experiment = self._experiment or self._open(self._inventory)
+        self._experiment = experiment
+        if with_summaries and is_live:
+            self._summaries_at = began + self._summary_seconds
+            self._summary_seconds = min(2 * self._summary_seconds, _LONGEST_SUMMARY_SECONDS)
+        update = Update(experiment, Results(folder.plan(), self._inventory), running, self._curves)
+        can_wait = is_live and self._task is Task.FOLLOW
+        deadline = time.monotonic() + _LONGEST_LIVE_PASS
+        for left in update.steps(with_summaries, removes=self._task is Task.CLEAN):
+            self._tell_progress(left)
+            if can_wait and (is_wanted() or time.monotonic() > deadline):
+                return
+        self._mirrored = state
+        self._are_summaries_behind = not with_summaries
+        self._is_thorough = False
+        experiment.checks_files = False
+        if not is_live or self._task is Task.SERVE:
+            experiment.save_index()
+
+    def _open(self, inventory: Inventory) -> Experiment:
+        # A failure may have come from a damaged database.
+        client = self._store.open(self.folder.out, self._say, self._is_thorough or self.has_failed)
+        stored = self._store.claim_experiment(client, self.folder)
+        index = self.folder.path / f".mlflow-{self._store.key}.json"
+        experiment = Experiment(
+            client, stored.experiment_id, dict(stored.tags), stored.artifact_location, index
+        )
+        for _ in experiment.load(self._is_thorough, ids_today(inventory)):
+            self._tell_progress(0)
+        return experiment
+
+    def _say_done(self) -> None:
+        assert self._experiment
+        name = self.folder.name
+        if error := self._experiment.upload_error:
+            self._say(f"MLflow has {name}'s numbers, but took no files ({self._redacted(error)}).")
+        is_whole = not error and not self._damaged
+        self._send("done", sweep=name, id=self._experiment.id, is_whole=is_whole)
+        self.has_ended = True
+
+    def _say_busy(self) -> None:
+        """`ui` waits until the running launch has made its experiment."""
+        if self._task is not Task.SERVE:
+            self._send("busy", sweep=self.folder.name)
+            self.has_ended = True
+            return
+        client = self._store.open(self.folder.out, self._say)
+        if stored := self._store.find_experiment(client, self.folder):
+            self._send("done", sweep=self.folder.name, id=stored.experiment_id, is_whole=True)
+            self.has_ended = True
+
+    def _tell_progress(self, trials_left: int) -> None:
+        if time.monotonic() > self._told_at + 1:
+            self._told_at = time.monotonic()
+            self._send("progress", left=trials_left)
 
     def _name_damage(self, path: Path, problem: Damaged) -> None:
         if path not in self._damaged:
@@ -110,64 +169,43 @@ class Mirror:
             self._say(f"{problem}. Run the sweep again to recompute it.")
 
     def _say(self, text: str) -> None:
-        self._channel.send("say", text=text)
+        self._send("say", text=text)
+
+    def _redacted(self, reason: str) -> str:
+        return redact(reason, self._store.uri or "")[:300]
 
 
-def _follow(mirror: Mirror, channel: Channel) -> None:
-    """A launch's own mirror: live until the training ends, then once more for the report."""
+def mirror_until_dismissed(channel: Channel, task: Task, store: Store, paths: list[Path]) -> None:
+    """Visits each folder until the driver has had its answer. For `ui` it goes on after that."""
+    mirrors = {path: Mirror(SweepFolder(path), store, task, channel.send) for path in paths}
     orders: list[str] = []
-    while not _try(mirror.lock, _LOOK_SECONDS):
-        mirror.beat()
-    while mirror.folder.manifest.exists():  # or it has been moved
-        began, is_last = time.monotonic(), "finish" in orders or CLOSED in orders
-        with mirror.telling_trouble(is_final=is_last):
-            mirror.update(is_live=not orders)
-            if is_last:
-                mirror.report_done()
-        if is_last:
+    while True:
+        began = time.monotonic()
+        is_dismissed = channel.closed.is_set()
+        if task is Task.SERVE:
+            for file in paths[0].parent.glob("*/identity.json"):
+                if file.parent not in mirrors:
+                    mirrors[file.parent] = Mirror(
+                        SweepFolder(file.parent), store, task, channel.send
+                    )
+                    mirrors[file.parent].has_ended = True  # the driver is not waiting for it
+        for mirror in mirrors.values():
+            if task is Task.FOLLOW:
+                is_live = not orders and not is_dismissed
+                is_last = "finish" in orders or is_dismissed
+            else:
+                is_live = mirror.folder.is_running()
+                is_last = not mirror.has_ended
+            is_due = not mirror.has_ended or task is Task.SERVE
+            if is_due and (is_last or mirror.folder.manifest.exists()):
+                mirror.visit(is_live, is_last, lambda: not channel.inbox.empty())
+        if is_dismissed:
             return
-        # Looking takes longer as a sweep grows, and must stay a small share of the time.
-        pause = _LOOK_SECONDS if mirror.experiment else _RETRY_SECONDS
-        pause = max(pause, min(5 * (time.monotonic() - began), 2 * _RETRY_SECONDS))
+        # A pass takes longer as a sweep grows, and must stay a small share of the time.
+        pause = min(max(_SHORTEST_PAUSE, 5 * (time.monotonic() - began)), _LONGEST_PAUSE)
+        if any(mirror.has_failed for mirror in mirrors.values()):
+            pause = _RETRY_SECONDS
         orders += [message.kind for message in channel.receive(pause)]
-
-
-def _sync(mirror: Mirror, store: Store, channel: Channel, task: Task) -> None:
-    folder = mirror.folder
-    with mirror.telling_trouble(is_final=True):
-        while not _try(mirror.lock, 0.5):
-            if not folder.is_running():
-                mirror.beat()
-            elif task is not Task.SERVE:
-                return channel.send("busy", sweep=folder.name)
-            elif found := find_experiment(store.open(folder.out, lambda _: None), folder):
-                return channel.send(
-                    "done", sweep=folder.name, id=found.experiment_id, is_whole=True
-                )
-        try:
-            mirror.update(is_live=folder.is_running())
-            mirror.report_done()
-        finally:
-            mirror.experiment = None
-            mirror.lock.release()
-    return None
-
-
-def _keep_serving(mirrors: list[Mirror], channel: Channel) -> None:
-    """For sweeps that mirror themselves elsewhere, or whose launch is killed."""
-    while not channel.closed.wait(_RETRY_SECONDS):
-        for mirror in mirrors:
-            if mirror.folder.manifest.exists() and _try(mirror.lock, 0):
-                with mirror.telling_trouble(is_final=False):
-                    mirror.update(is_live=mirror.folder.is_running())
-                mirror.experiment = None
-                mirror.lock.release()
-
-
-def _try(lock: FileLock, seconds: float) -> bool:
-    with suppress(Timeout):
-        return bool(lock.acquire(seconds))
-    return False
 
 
 def _leave_soon_after(channel: Channel) -> None:
@@ -176,16 +214,15 @@ def _leave_soon_after(channel: Channel) -> None:
     os._exit(1)
 
 
-def main(channel: Channel, start: dict[str, Any]) -> None:
+def main() -> None:
+    """Runs the task that the driver's first message names."""
+    channel = driver_channel()
+    start = channel.inbox.get().fields
     threading.Thread(target=_leave_soon_after, args=(channel,), daemon=True).start()
-    task, store = Task(start["task"]), Store(**start["store"])
-    mirrors = [Mirror(SweepFolder(Path(path)), store, channel, task) for path in start["folders"]]
-    if task is Task.FOLLOW:
-        _follow(mirrors[0], channel)
-    else:
-        for mirror in mirrors:
-            _sync(mirror, store, channel, task)
-        if task is Task.SERVE:
-            _keep_serving(mirrors, channel)
-    channel.closed.wait()
+    paths = [Path(path) for path in start["folders"]]
+    mirror_until_dismissed(channel, Task(start["task"]), Store(**start["store"]), paths)
     os._exit(0)  # unloading MLflow takes a second, and nothing is left to write
+
+
+if __name__ == "__main__":
+    main()

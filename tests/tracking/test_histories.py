@@ -1,40 +1,27 @@
-"""Random histories. After each step the store agrees with the files, and holds every note."""
+"""Random histories. After each step the store agrees with the files, and keeps the user's edits."""
 
 import random
 import shutil
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 
 from dqn_dynamic.report.build import write_brief_report
-from dqn_dynamic.tracking import process
+from dqn_dynamic.store.leftovers import leftovers
+from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking.handle import Task
-from dqn_dynamic.tracking.stores import Store
-from tests.commands import client, runs, table, verdicts
+from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT
+from tests.commands import client, table, verdicts
 from tests.stored_sweeps import FakePool, in_short_slices, stored_sweep
-
-NOTE = "mlflow.note.content"
-
-
-class Quiet:
-    """In place of the driver's end of the mirror's channel."""
-
-    class inbox:
-        empty = staticmethod(lambda: True)
-
-    def send(self, kind, **fields):
-        assert kind == "progress", fields
-
-
-def mirror(folder, task, is_live=False):
-    process.Mirror(folder, Store(), Quiet(), task).update(is_live)
+from tests.tracking.mirroring import artifacts_of, mirror, mlflow_view, runs_of
 
 
 class History:
     def __init__(self, out, seed):
-        self.out, self.rng, self.notes = out, random.Random(seed), set()
+        self.out = out
+        self.rng = random.Random(seed)
+        self.notes = set()
+        self.edits = {}  # the user's tags, by the id of an arm's run
         self.axes = {"variant": "baseline,p1", "seed": "range(2)", "episodes": 6}
         self.run()
 
@@ -62,14 +49,19 @@ class History:
         self.rng.choice([self.run, self.stop])()
 
     def recompute(self):
-        for path in self.rng.sample(
-            found := sorted(self.out.glob("smoke/trials/*")), min(2, len(found))
-        ):
+        paths = sorted(self.out.glob("smoke/trials/*"))
+        for path in self.rng.sample(paths, min(2, len(paths))):
             path.unlink()
         self.rng.choice([self.run, self.stop])()
 
+    def clean(self):
+        for leftover in leftovers(Results.read(self.folder)):
+            for path in leftover.files:
+                path.unlink()
+        mirror(self.folder, Task.CLEAN)
+
     def delete_a_run(self):
-        client(self.out).delete_run(self.some_run())
+        client(self.out).delete_run(self.some_run("arm", "mean", "seed"))
         mirror(self.folder, self.rng.choice([Task.SYNC, Task.FOLLOW]))
 
     def delete_artifacts(self):
@@ -77,53 +69,74 @@ class History:
         mirror(self.folder, Task.SYNC)
 
     def add_a_note(self):
-        mlflow, run, note = client(self.out), self.some_run(), f"note-{len(self.notes)}-end"
+        mlflow = client(self.out)
+        run = self.some_run("arm", "mean", "seed")
+        note = f"note-{len(self.notes)}-end"
         earlier = mlflow.get_run(run).data.tags.get(NOTE, "")
         mlflow.set_tag(run, NOTE, f"{earlier}\n{note}")
         mlflow.set_tag(run, note, "mine")
         self.notes.add(note)
 
-    def some_run(self):
-        found = sorted([*runs(self.out), *runs(self.out, "mean")], key=lambda r: r.info.run_name)
-        return self.rng.choice(found).info.run_id
+    def edit_an_arm(self):
+        """Renames, recolours or tags it."""
+        run = self.some_run("arm")
+        for key in self.rng.sample([NAME, COLOUR, "report", "seeds"], 2):
+            value = f"#{self.rng.randrange(16**6):06X}"
+            client(self.out).set_tag(run, key, value)
+            self.edits.setdefault(run, {})[key] = value
 
-    def check(self):
-        rows, seeds, means = table(self.out), runs(self.out), runs(self.out, "mean")
+    def some_run(self, *levels):
+        runs = [run for level in levels for run in runs_of(self.folder, level)]
+        return self.rng.choice(runs).info.run_id
+
+    def check_seeds(self):
+        seeds = runs_of(self.folder, "seed")
         finished = [run for run in seeds if run.info.status == "FINISHED"]
-        assert sorted((r["weights_sha256"], float(r["train_seconds"])) for r in rows) == sorted(
-            (run.data.tags["weights_sha256"], run.data.metrics["train_seconds"]) for run in finished
-        )
-        failed = [run for run in seeds if run.info.status == "FAILED"]
-        assert (
-            len(failed) == len(self.results.failed()) == sum("error" in r.data.tags for r in seeds)
-        )
+        stored = [(row["weights_sha256"], float(row["train_seconds"])) for row in table(self.out)]
+        logged = [
+            (r.data.tags["weights_sha256"], r.data.metrics["train_seconds"]) for r in finished
+        ]
+        assert sorted(logged) == sorted(stored)
+        assert sum(run.info.status == "FAILED" for run in seeds) == len(self.results.failed())
+        assert sum("error" in run.data.tags for run in seeds) == len(self.results.failed())
         for run in finished:
-            (model,) = Path(urlsplit(run.info.artifact_uri).path).glob("model/*")
+            (model,) = artifacts_of(run).glob("model/*")
             assert model.read_bytes() == (self.folder.path / "trials" / model.name).read_bytes()
+        arms = {run.info.run_id for run in runs_of(self.folder, "arm")}
+        assert {run.data.tags[PARENT] for run in seeds} <= arms
 
-        assert len(means) == len(self.results.plan.arms)
-        for run, arm in (
-            (r, a) for r in means for a in self.results.plan.arms if a.id == r.data.tags["arm"]
-        ):
-            rates = [float(r["mean_win_rate"]) for r in rows if r["variant"] == arm.config.variant]
-            assert run.data.metrics.get("seeds", 0) == len(rates)
-            assert not rates or run.data.metrics["mean_win_rate"] == pytest.approx(np.mean(rates))
+    def check_arms(self):
+        arms = runs_of(self.folder, "arm")
+        means = runs_of(self.folder, "mean")
+        assert len(arms) == len(self.results.plan.arms)
+        assert len(means) == len({row["variant"] for row in table(self.out)})
+        for arm in self.results.plan.arms:
+            (run,) = [run for run in arms if run.data.tags["arm"] == arm.id]
             ended = "FAILED" if self.results.failed(arm) else "FINISHED"
             assert run.info.status == ("KILLED" if self.results.missing(arm) else ended)
-            for row in (r for r in verdicts(self.folder.path) if r["arm"] == arm.config.variant):
-                assert run.data.tags["verdict"].startswith(row["verdict"])
-        assert {run.data.tags["mlflow.parentRunId"] for run in seeds} <= {
-            r.info.run_id for r in means
-        }
+            for row in verdicts(self.folder.path):
+                if row["arm"] == arm.config.variant:
+                    assert run.data.tags["verdict"].startswith(row["verdict"])
+            if rows := [row for row in table(self.out) if row["variant"] == arm.config.variant]:
+                (mean,) = [mean for mean in means if mean.data.tags[PARENT] == run.info.run_id]
+                rates = [float(row["mean_win_rate"]) for row in rows]
+                assert mean.data.metrics["seeds"] == len(rates)
+                assert mean.data.metrics["mean_win_rate"] == pytest.approx(np.mean(rates))
 
-        (report,) = runs(self.out, "report")
-        page = Path(urlsplit(report.info.artifact_uri).path) / "report.html"
-        assert page.read_bytes() == self.folder.report.read_bytes()
-        mlflow = client(self.out)
-        assert not mlflow.search_runs([report.info.experiment_id], "status = 'RUNNING'", 3)
-        active = [run.data.tags for run in mlflow.search_runs([report.info.experiment_id])]
+    def check(self):
+        self.check_seeds()
+        self.check_arms()
+        (report,) = runs_of(self.folder, "report")
+        assert (
+            artifacts_of(report) / "report.html"
+        ).read_bytes() == self.folder.report.read_bytes()
+        active = {run.info.run_id: run for run in runs_of(self.folder)}
+        assert "RUNNING" not in [run.info.status for run in active.values()]
         for note in self.notes:
-            assert any(note in tags and note in tags[NOTE] for tags in active)
+            (tags,) = [run.data.tags for run in active.values() if note in run.data.tags]
+            assert note in tags[NOTE]
+        for run, edits in self.edits.items():
+            assert edits.items() <= active[run].data.tags.items()
 
 
 @pytest.mark.parametrize(
@@ -131,27 +144,41 @@ class History:
 )
 def test_the_store_agrees_with_the_files_after_any_history(tmp_path, seed):
     history = History(tmp_path, seed)
-    steps = [history.run, history.stop, history.recompute, history.delete_a_run]
-    steps += [history.delete_artifacts, *[history.change] * 4, *[history.add_a_note] * 2]
-    for _ in range(25):
+    steps = [history.run, history.stop, history.recompute, history.delete_a_run, history.clean]
+    steps += [history.delete_artifacts, *[history.change] * 5]
+    steps += [history.add_a_note, history.edit_an_arm] * 2
+    for _ in range(30 if seed else 10):
         history.rng.choice(steps)()
         history.check()
 
 
-def test_a_relaunch_lists_no_trials_run(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_long_history_ends_like_a_fresh_folder(tmp_path):
+    old = History(tmp_path / "old", 0)
+    for changes in ({"episodes": 10}, {"variant": "p1,p2"}, {"seed": "range(3)"}):
+        old.axes |= changes
+        old.stop()
+    old.run()
+    words = [f"{key}={value}" for key, value in old.axes.items()]
+    fresh = stored_sweep(tmp_path / "fresh", *words, "evaluation.final_games=2", name="new").folder
+    mirror(fresh)
+    assert mlflow_view(old.folder) == mlflow_view(fresh)
+
+
+def test_a_relaunch_lists_no_run(tmp_path, monkeypatch):
     from mlflow import MlflowClient
 
-    history, listed, search = History(tmp_path, 0), [], MlflowClient.search_runs
+    history = History(tmp_path, 0)
+    listed = []
+    search = MlflowClient.search_runs
 
     def counting(*args, **options):
         page = search(*args, **options)
-        listed.extend(run.data.tags["level"] for run in page)
+        listed.extend(page)
         return page
 
     monkeypatch.setattr(MlflowClient, "search_runs", counting)
-    stored_sweep(
-        tmp_path, "variant=baseline,p1", "seed=range(3)", "episodes=6", "evaluation.final_games=2"
-    )
-    mirror(history.folder, Task.FOLLOW)
-    assert listed == ["mean"] * 2
-    assert len(runs(tmp_path)) == 6
+    words = ("variant=baseline,p1", "seed=range(3)", "episodes=6", "evaluation.final_games=2")
+    mirror(stored_sweep(tmp_path, *words).folder, Task.FOLLOW)
+    assert listed == []
+    assert len(runs_of(history.folder, "seed")) == 6

@@ -1,3 +1,5 @@
+"""The mirror as a process: its commands, other stores, and faults."""
+
 import lzma
 import os
 import shutil
@@ -11,7 +13,6 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pytest
 
-from dqn_dynamic import load_curves, load_results
 from dqn_dynamic.cluster.addresses import free_port
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.tracking.stores import Store, mlflow_environment
@@ -30,7 +31,6 @@ from tests.commands import (
 from tests.stored_sweeps import stored_sweep
 
 slow = pytest.mark.slow
-NOTE = "mlflow.note.content"
 
 
 @pytest.fixture
@@ -42,51 +42,19 @@ def sync(out, *options, **more):
     return Launch("sync", "--out", out, *options, **more)
 
 
-def test_what_a_run_holds(undisturbed):
-    results = load_results(out=undisturbed).set_index(["variant", "seed"])
-    for run in runs(undisturbed):
-        row = results.loc[run.data.params["variant"], int(run.data.params["seed"])]
-        assert run.data.params["soinn.max_nodes"] == "200"
-        assert {"version", "commit", "cpu"} <= run.data.tags.keys()
-        assert {
-            "win_rate",
-            "td_error",
-            "nodes_0",
-            "nodes_1",
-            "deletions",
-        } <= run.data.metrics.keys()
-        assert run.data.metrics["train_seconds"] == row["train_seconds"]
-        assert run.data.metrics.get("p2_acceptance", np.nan) == pytest.approx(
-            row["p2_acceptance"], nan_ok=True
-        )
-        points = client(undisturbed).get_metric_history(run.info.run_id, "win_rate")
-        expected = load_curves(row["model"])["won"].rolling(200, min_periods=1).mean()
-        assert [point.value for point in points] == pytest.approx(
-            list(expected[[p.step for p in points]])
-        )
-        assert "config.yaml" in [
-            file.path for file in client(undisturbed).list_artifacts(run.info.run_id)
-        ]
-
-
 @slow
-def test_a_stop_leaves_the_means_of_trials_csv_and_the_replaced_run_says_so(tmp_path):
+def test_a_stop_leaves_the_means_of_trials_csv(tmp_path):
     command = ("sweep", "smoke", "variant=p1", "episodes=3000", "--out", tmp_path)
     Launch(*command).succeed()
-    (old,), mlflow = runs(tmp_path, "mean"), client(tmp_path)
-    mlflow.set_tag(old.info.run_id, NOTE, f"{old.data.tags[NOTE]} My note.")
-    launch = Launch(*command, "seed=range(100)")
+    launch = Launch(*command, "seed=range(100)", env={"MLFLOW_ENABLE_ASYNC_LOGGING": "true"})
     wait_for(lambda: len(runs(tmp_path)) > 4)
     launch.process.send_signal(signal.SIGINT)
     assert launch.exit_code() == 130
-    (new,), rates = runs(tmp_path, "mean"), [float(row["mean_win_rate"]) for row in table(tmp_path)]
-    assert (new.info.status, new.data.metrics["seeds"]) == ("KILLED", len(rates))
-    assert new.data.metrics["mean_win_rate"] == pytest.approx(np.mean(rates))
-    assert new.data.tags[NOTE].endswith(" My note.")
-    old = mlflow.get_run(old.info.run_id)
-    assert (old.info.status != "RUNNING", old.data.tags["level"]) == (True, "replaced")
-    assert old.info.run_name.startswith("(replaced)")
-    assert f"runs/{old.data.tags['replaced_by']})" in old.data.tags[NOTE]
+    (mean,) = runs(tmp_path, "mean")
+    rates = [float(row["mean_win_rate"]) for row in table(tmp_path)]
+    assert mean.data.metrics["seeds"] == len(rates)
+    assert mean.data.metrics["mean_win_rate"] == pytest.approx(np.mean(rates))
+    assert [run.info.status for run in runs(tmp_path, "arm")] == ["KILLED"]
 
 
 @slow
@@ -136,9 +104,11 @@ def test_a_damaged_store_is_set_aside_and_a_damaged_model_is_named(out, undistur
         file.seek(damaged.read_bytes().index(b"model/layers.0.weight") + 1000)
         file.write(b"oops")
     launch = sync(out)
-    assert (launch.exit_code(), f"{damaged} is damaged" in launch.output) == (1, True)
+    assert launch.exit_code() == 1
+    assert f"{damaged} is damaged" in launch.output
     assert [path.stat().st_size for path in out.glob("mlflow-*.db")] == [100_000]
-    assert (len(runs(out)), len(list(out.glob("mlflow-artifacts/**/*.npz")))) == (3, 3)
+    assert len(runs(out)) == 3
+    assert len(list(out.glob("mlflow-artifacts/**/*.npz"))) == 3
 
 
 @slow
@@ -161,21 +131,17 @@ def test_a_store_of_another_mlflow_is_kept_and_migrated_or_rebuilt(out, undistur
 
 
 @slow
-def test_the_store_of_the_release_keeps_its_runs_and_notes(tmp_path):
+def test_the_store_of_the_release_keeps_its_runs_when_the_sweep_goes_on(tmp_path):
     out = shutil.copytree(ROOT / "tests/release/runs", tmp_path / "runs")
     with closing(sqlite3.connect(out / "mlflow.db")) as database:
         database.executescript(
             lzma.decompress((ROOT / "tests/release/mlflow.sql.xz").read_bytes()).decode()
         )
     before = {run.info.run_id for run in runs(out) if "diverging" not in run.info.run_name}
-    (mean,) = [run for run in runs(out, "mean") if run.info.run_name == "both"]
-    client(out).set_tag(mean.info.run_id, NOTE, "Mine.")
     sync(out).succeed()
     assert Launch("sweep", out / "release").exit_code() == 1  # as it diverges again
     assert {run.info.run_id for run in runs(out) if run.info.status == "FINISHED"} == before
     assert len(list(out.glob("mlflow-artifacts/**/*.npz"))) == len(before) == 12
-    notes = {run.info.run_name: run.data.tags[NOTE] for run in runs(out, "mean")}
-    assert (len(notes), notes["both · release"]) == (7, "Mine.")
 
 
 @contextmanager
@@ -221,7 +187,8 @@ def test_an_artifact_store_that_fails_stops_no_metric(tmp_path, out, undisturbed
         tmp_path, "--no-serve-artifacts", "--default-artifact-root", "nothing://here"
     ) as uri:
         launch = sync(out, "--tracking-uri", uri)
-        assert (launch.exit_code(), "took no files" in launch.output) == (1, True)
+        assert launch.exit_code() == 1
+        assert "took no files" in launch.output
         assert mirrored(uri) == mirrored(undisturbed)
 
 
@@ -245,17 +212,15 @@ def test_which_stores_are_accepted(monkeypatch):
 
 
 @slow
-def test_runs_of_two_sweeps_and_two_plans_are_told_apart(tmp_path):
-    for name, epsilon in (("a", 0.1), ("b", 0.1), ("b", 0.2)):
-        stored_sweep(tmp_path, "variant=p1", "seed=0", f"q.epsilon={epsilon}", *QUICK, name=name)
-    sync(tmp_path).succeed()
-    found = [*runs(tmp_path), *runs(tmp_path, "earlier")]
-    assert len({run.data.tags["mlflow.runColor"] for run in found}) == 3
-    assert sorted(run.info.run_name for run in found) == [
-        "(earlier) p1, q.epsilon=0.1, seed 0 · b",
-        "p1, seed 0 · a",
-        "p1, seed 0 · b",
-    ]
+def test_in_a_shared_store_a_copy_elsewhere_is_another_sweep_and_a_moved_one_is_not(tmp_path):
+    uri = f"sqlite:///{tmp_path / 'shared.db'}"
+    stored_sweep(tmp_path / "first", "variant=p1", "seed=0", *QUICK)
+    sync(tmp_path / "first", "--tracking-uri", uri).succeed()
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+    sync(moved, "--tracking-uri", uri).succeed()
+    assert len(runs(uri)) == 1
+    sync(shutil.copytree(moved, tmp_path / "copy"), "--tracking-uri", uri).succeed()
+    assert len({run.info.experiment_id for run in runs(uri)}) == 2
 
 
 @slow
