@@ -18,7 +18,7 @@ from dqn_dynamic.config.request import Request, plan_trial
 from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.trainer import Trainer
-from dqn_dynamic.training.worker import load
+from dqn_dynamic.training.worker import load_kernels
 
 Rows = Iterator[tuple[str, str]]
 ROOT = Path(__file__).parent.parent
@@ -29,7 +29,7 @@ COMMAND = (sys.executable, "-P", "-m", "dqn_dynamic")
 def training(*overrides: str) -> Trainer:
     plan = plan_trial(Request(overrides, code=[EXAMPLE]))
     (trial,) = plan.trials
-    load(trial.config, fingerprint())
+    load_kernels(trial.config, fingerprint())
     return Trainer(trial.config, sources=plan.sources_for(trial.arm))
 
 

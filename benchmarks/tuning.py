@@ -22,7 +22,7 @@ from dqn_dynamic.sweep.search import Search, as_proposal, distribution
 from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.trainer import Trainer
-from dqn_dynamic.training.worker import load
+from dqn_dynamic.training.worker import load_kernels
 
 BUDGETS, REPEATS, HELD_OUT = (15, 30, 60), 8, range(500, 510)
 SHARED = (
@@ -47,12 +47,12 @@ class Problem:
     def __init__(self, space: str, repeat: int) -> None:
         self.plan, self.repeat = plan_sweep("paper", Request(SPACES[space], tunes=True)), repeat
         planner = Planner(self.plan.recipe, "", (), tunes=True)
-        (self.arm,) = planner.plan("", "").arms
+        (self.arm,) = planner.plan().arms
         self.space, self.configure = (
             planner.space_of(self.arm),
             partial(planner.configure, self.arm),
         )
-        load(self.arm.config, fingerprint())
+        load_kernels(self.arm.config, fingerprint())
 
     def train(self, config: Config, seed: int, start: bytes = b"") -> tuple[float | None, bytes]:
         trainer = Trainer(config.model_copy(update={"seed": seed + 10**6 * self.repeat}), start)

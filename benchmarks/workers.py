@@ -1,22 +1,21 @@
 """How many of 256 pretended workers a strategy keeps busy, with the real driver."""
 
 import heapq
+import signal
 import tempfile
 import time
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.measure import Rows
 from dqn_dynamic import archive
-from dqn_dynamic.config.request import Request, plan_sweep
-from dqn_dynamic.store.adoption import adopt
-from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.sweep.scheduler import Scheduler
-from dqn_dynamic.sweep.strategies import strategy_for
-from dqn_dynamic.sweep.trials import Trials
-from dqn_dynamic.sweep.tuning import Tune
-from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.api.running import prepare_sweep
+from dqn_dynamic.config.options import Request
+from dqn_dynamic.sweep.running import run_plan
+from dqn_dynamic.system.signals import Interrupted, Stop
 from dqn_dynamic.training.jobs import Slice, State, TrialJob
 
 WORKERS, TRIAL_SECONDS, EPISODES = 256, 30.0, 5000
@@ -33,6 +32,12 @@ class PretendedPool:
         self.busy_seconds, self._jumps, self._began = 0.0, 0.0, time.perf_counter()
         self.jobs: list[tuple[float, str, TrialJob]] = []
         self._rng = np.random.default_rng(0)
+        self.ended_at = 0.0
+
+    def join(self, stop: Stop) -> "PretendedPool":
+        """A search's winners are not swept, since that is not what is measured."""
+        stop.signal = signal.SIGINT if self.ended_at else 0
+        return self
 
     def now(self) -> float:
         return time.perf_counter() - self._began + self._jumps
@@ -57,6 +62,7 @@ class PretendedPool:
     def poll(self, timeout: float) -> list[tuple[str, Slice]]:
         self._jumps += max(0.0, self.jobs[0][0] - self.now())
         now, ended = self.now(), []
+        self.ended_at = now
         while self.jobs and self.jobs[0][0] <= now:
             ended.append(heapq.heappop(self.jobs))
         return [(name, self._result(job)) for _, name, job in ended]
@@ -65,20 +71,19 @@ class PretendedPool:
         config = job.settings
         rate = self._rng.normal(0.8 + GAPS[config["variant"]] - config["q"]["epsilon"] / 5, 0.009)
         meta = {"config": config, "episode": config["episodes"], "has_state": True}
-        meta |= {"summary": {"mean_win_rate": rate}, "provenance": {"code": job.code}}
+        meta |= {"summary": {"mean_win_rate": rate}, "provenance": {"code": job.code, "cpu": ""}}
         return Slice(
             State.FINISHED, archive.pack(meta, {}), archive.pack({}, {"td_error": np.zeros(1)})
         )
 
 
 def busy(request: Request) -> str:
-    plan, pool = plan_sweep("paper", request), PretendedPool()
-    with tempfile.TemporaryDirectory() as out, (folder := SweepFolder(Path(out))).claim():
-        results = adopt(folder, plan, print)
-        strategy = Tune(plan, results.inventory) if plan.tuning else strategy_for(results)
-        trials = Trials(plan, results.inventory, strategy, print, lambda _: None)
-        Scheduler(trials, print).run(pool, Stop())
-        end = pool.now()
+    pool = PretendedPool()
+    with tempfile.TemporaryDirectory() as out, suppress(Interrupted):
+        quietly = {"say": lambda _: None, "reports": False, "mirrors": False}
+        request = replace(request, out=Path(out))
+        run_plan(*prepare_sweep("paper", request, new_pool=pool.join, **quietly))
+    end = pool.ended_at
     unused = sum(max(0.0, due - end) for due, *_ in pool.jobs)
     return f"{(pool.busy_seconds - unused) / end:.0f} busy on average, for {end:,.0f} s"
 

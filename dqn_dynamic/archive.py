@@ -1,4 +1,8 @@
-"""Stored files: replaced atomically, versioned, and checked when read. Nothing is pickled."""
+"""Stored files: replaced atomically, versioned, and checked when read. Nothing is pickled.
+
+An *archive* is an .npz file with one more member, which holds its metadata as JSON. Functions
+that read one take its path or its bytes.
+"""
 
 import hashlib
 import io
@@ -6,30 +10,37 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from dqn_dynamic.errors import Damaged, Error
 
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT = 2
+FORMAT = 3
 PARTIAL_SUFFIX = ".partial"
 _META = "meta.json"
 
 Meta = dict[str, Any]
+NamedArrays = Iterable[tuple[str, "np.ndarray"]]
 
 
-def write(path: Path, content: bytes) -> None:
-    """Readers see the old file or the whole new one, also after a crash or on a full disk."""
+def write(path: Path, content: bytes, arrays: NamedArrays | None = None) -> None:
+    """Writes `content`, and adds `arrays` to it if it is an archive.
+
+    Readers see the old file or the whole new one, also after a crash or on a full disk.
+    """
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         with _writing(path):
-            path.parent.mkdir(exist_ok=True)  # but no more: a sweep's folder may have been moved
-            _put(partial, content, "wb")
+            path.parent.mkdir(exist_ok=True)  # No more than that: the sweep may have been moved.
+            with _synced(partial, "w+b") as file:
+                file.write(content)
+                if arrays is not None:
+                    _add_arrays(file, arrays)
             partial.replace(path)
     finally:
         if partial.exists():
@@ -37,64 +48,38 @@ def write(path: Path, content: bytes) -> None:
 
 
 def append(path: Path, content: bytes) -> None:
-    with _writing(path):
-        _put(path, content, "ab")
-
-
-def _put(path: Path, content: bytes, mode: str) -> None:
-    with path.open(mode) as file:
+    with _writing(path), _synced(path, "ab") as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Error(f"Cannot write {path}: {error.strerror}. What was stored is intact.") from None
 
 
 def digest(value: Any) -> str:
+    """16 hex digits that stand for any value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def versioned_json(meta: Meta) -> bytes:
-    return json.dumps({"format": FORMAT, **meta}, ensure_ascii=False).encode(
-        errors="backslashreplace"  # which JSON reads back: a name that the locale could not decode
-    )
+    """`meta` as the content of a file, with the format's number."""
+    text = json.dumps({"format": FORMAT, **meta}, ensure_ascii=False)
+    return text.encode(errors="backslashreplace")  # JSON reads back a name that was undecodable.
 
 
 def read_json(path: Path) -> Meta:
+    """What `versioned_json` wrote. A newer format is refused."""
     with _reading(path):
         return _parse(path.read_bytes(), path)
 
 
-def pack(meta: Meta, arrays: "dict[str, np.ndarray]") -> bytes:
-    """An .npz file with one more member, which holds `meta`."""
+def pack(meta: Meta, arrays: "Mapping[str, np.ndarray] | NamedArrays") -> bytes:
+    """The bytes of a new archive."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_META, versioned_json(meta))
-    return extended(buffer.getvalue(), arrays.items())
-
-
-def extended(content: bytes, arrays: "Iterable[tuple[str, np.ndarray]]") -> bytes:
-    import numpy as np
-
-    buffer = io.BytesIO(content)
-    with zipfile.ZipFile(buffer, "a", compresslevel=1) as archive:
-        for name, array in arrays:
-            # Dense floats would shrink by a tenth, for more time than a short trial can spare.
-            is_dense = array.dtype.kind == "f" and 4 * np.count_nonzero(array) > array.size
-            archive.compression = zipfile.ZIP_STORED if is_dense else zipfile.ZIP_DEFLATED
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    _add_arrays(buffer, arrays.items() if isinstance(arrays, Mapping) else arrays)
     return buffer.getvalue()
 
 
 def read_meta(source: Path | bytes, verify: bool = False) -> Meta:
-    """With `verify`, every member is checked against its checksum."""
+    """An archive's metadata. With `verify`, every member is checked against its checksum."""
     with _reading(source), _open(source) as archive:
         meta = _parse(archive.read(_META), source)
         if verify and (broken := archive.testzip()):
@@ -102,15 +87,17 @@ def read_meta(source: Path | bytes, verify: bool = False) -> Meta:
         return meta
 
 
+def read_array(source: Path | bytes, name: str) -> "np.ndarray":
+    """One of an archive's arrays."""
+    with _reading(source), _open(source) as archive:
+        return _read_member(archive, f"{name}.npy")
+
+
 def read_arrays(source: Path | bytes, prefix: str = "") -> "dict[str, np.ndarray]":
     """The arrays whose names start with `prefix`, by the rest of their names."""
-    import numpy as np
-
     with _reading(source), _open(source) as archive:
         return {
-            name[len(prefix) : -len(".npy")]: np.load(
-                io.BytesIO(archive.read(name)), allow_pickle=False
-            )
+            name[len(prefix) : -len(".npy")]: _read_member(archive, name)
             for name in archive.namelist()
             if name.startswith(prefix) and name != _META
         }
@@ -119,6 +106,27 @@ def read_arrays(source: Path | bytes, prefix: str = "") -> "dict[str, np.ndarray
 def array_names(source: Path | bytes) -> list[str]:
     with _reading(source), _open(source) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name != _META]
+
+
+def _add_arrays(file: IO[bytes], arrays: NamedArrays) -> None:
+    import numpy as np
+
+    with zipfile.ZipFile(file, "a", compresslevel=1) as archive:
+        for name, array in arrays:
+            # Dense floats would shrink by a tenth, for more time than a short trial can spare.
+            is_dense = array.dtype.kind == "f" and 4 * np.count_nonzero(array) > array.size
+            archive.compression = zipfile.ZIP_STORED if is_dense else zipfile.ZIP_DEFLATED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> "np.ndarray":
+    import numpy as np
+
+    with archive.open(name) as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # The checksum is tested at the member's end.
+        return array
 
 
 def _open(source: Path | bytes) -> zipfile.ZipFile:
@@ -137,10 +145,26 @@ def _name(source: Path | bytes) -> str:
 
 
 @contextmanager
+def _synced(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with path.open(mode) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"Cannot write {path}: {error.strerror}. What was stored is intact.") from None
+
+
+@contextmanager
 def _reading(source: Path | bytes) -> Iterator[None]:
     try:
         yield
     except (Error, FileNotFoundError, PermissionError, MemoryError):
         raise
-    except Exception as error:  # zipfile, JSON and NumPy each have many ways to reject bytes
+    except Exception as error:  # zipfile, JSON and NumPy each have many ways to reject bytes.
         raise Damaged(f"{_name(source)} is damaged ({error})") from None

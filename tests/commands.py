@@ -1,6 +1,7 @@
 """Running the real command line, and reading what it leaves behind."""
 
 import csv
+import io
 import os
 import shutil
 import subprocess
@@ -8,13 +9,16 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 import psutil
 
-from dqn_dynamic.config.request import Request, plan_sweep, plan_trial
+from dqn_dynamic.cli.main import main
+from dqn_dynamic.config.options import Request
+from dqn_dynamic.config.request import plan_sweep, plan_trial
 from dqn_dynamic.tracking import embedded
 
 ROOT = Path(__file__).parent.parent
@@ -31,6 +35,15 @@ def config(*overrides):
 
 def plan(sweep, *overrides, **options):
     return plan_sweep(str(sweep), Request(overrides, **options))
+
+
+def command(*words):
+    """Runs a command in this process, which saves the second that Python takes to start."""
+    output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
+    with redirect_stdout(output), redirect_stderr(output):
+        exit_code = main([str(word) for word in words])
+    output.seek(0)
+    return SimpleNamespace(exit_code=exit_code, output=output.read())
 
 
 class Launch:

@@ -1,16 +1,14 @@
-"""Sweep folders filled with real, very short trials, without the wait for Ray or MLflow."""
+"""The real launch, with its trials run in this process and without the wait for Ray or MLflow."""
 
 from dqn_dynamic import archive
+from dqn_dynamic.api.models import play_tournament
+from dqn_dynamic.api.running import prepare_sweep
+from dqn_dynamic.config.options import Request
 from dqn_dynamic.registry import parse_config
-from dqn_dynamic.store.adoption import adopt
-from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.store.table import write_tables
-from dqn_dynamic.sweep.scheduler import Scheduler
-from dqn_dynamic.sweep.strategies import strategy_for
-from dqn_dynamic.sweep.trials import Trials
-from dqn_dynamic.system.signals import Stop
-from dqn_dynamic.training.worker import advance, load
-from tests.commands import plan
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.sweep.running import run_plan
+from dqn_dynamic.system.signals import Interrupted, Stop
+from dqn_dynamic.training.worker import advance, load_kernels
 
 
 class FakePool:
@@ -20,6 +18,11 @@ class FakePool:
         self.capacity, self._answer, self._rng = capacity, answer, rng
         self.stop, self._stop_after = Stop(), stop_after
         self.queue, self.jobs, self.loads = [], [], []
+
+    def join(self, stop):
+        stop.signal = stop.signal or self.stop.signal
+        self.stop = stop
+        return self
 
     def has_room(self, gpus):
         return len(self.queue) < self.capacity
@@ -38,22 +41,32 @@ class FakePool:
         return [(name, self._answer(job))]
 
 
-def stored_sweep(out, *overrides, sweep="smoke", pool=None, say=print, **options):
-    wanted, pool = plan(sweep, *overrides, **options), pool or FakePool()
-    folder = SweepFolder(out / wanted.name)
-    with folder.claim():
-        results = adopt(folder, wanted, say)
-        strategy = strategy_for(results)
-        Scheduler(Trials(wanted, results.inventory, strategy, say, lambda _: None), say).run(
-            pool, pool.stop
-        )
-        write_tables(results)
-    return results
+def launching(pool, say=print, reports=False):
+    return {"new_pool": (pool or FakePool()).join, "say": say, "reports": reports, "mirrors": False}
+
+
+def stored_sweep(out, *overrides, sweep="smoke", pool=None, say=print, reports=False, **options):
+    """`options` are a Request's. A sweep that is stopped gives its results so far."""
+    request = Request(overrides, out=out, **options)
+    plan, launch = prepare_sweep(sweep, request, **launching(pool, say, reports))
+    try:
+        return run_plan(plan, launch)
+    except Interrupted:
+        return Results.read(launch.folder)
+
+
+def stored_tournament(results, pool=None, opponents=("random",), reports=False, **options):
+    folder = results.folder
+    options = {"games": 40, "opponents": opponents, "out": folder.out} | options
+    try:
+        return play_tournament([folder.path], launching(pool, reports=reports), **options)
+    except Interrupted:
+        return Results.read(folder)
 
 
 def in_short_slices(job):
     """Pauses after the first two episodes or games."""
-    load(parse_config(job.settings), job.fingerprint)
+    load_kernels(parse_config(job.settings), job.fingerprint)
     return advance(job, lambda: True)
 
 

@@ -2,26 +2,29 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dqn_dynamic.api.running import listed_code
 from dqn_dynamic.api.tables import PathLike
-from dqn_dynamic.config.freezing import Given, freeze
+from dqn_dynamic.config.freezing import freeze, with_all_it_uses
 from dqn_dynamic.config.matches import RANDOM, Terms
+from dqn_dynamic.config.options import Request, as_list
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.errors import BadInput, Damaged, suggest
+from dqn_dynamic.registry import parse_config
 from dqn_dynamic.report.tournament import best_trial, rows_of
 from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.launch import Options
+from dqn_dynamic.sweep.launch import Launch
 from dqn_dynamic.sweep.progress import say
 from dqn_dynamic.tracking.fetch import fetch_model
 from dqn_dynamic.tracking.stores import Store
 from dqn_dynamic.training.jobs import ENGINE
+from dqn_dynamic.usercode.loading import model_file
 from dqn_dynamic.usercode.marks import Function
 
 if TYPE_CHECKING:
@@ -29,12 +32,17 @@ if TYPE_CHECKING:
 
     from dqn_dynamic.training.model import Model
 
-_BEST, _RUN_ID, _BUILT_IN = "best:", re.compile("[0-9a-f]{32}"), ("random", "heuristic")
+_BEST = "best:"
+_RUN_ID = re.compile("[0-9a-f]{32}")
+_BUILT_IN = ("random", "heuristic")
+_LAUNCH_OPTIONS = ("code", "workers", "address", "out", "tracking_uri", "experiment")
 _USUAL_NOISE = 0.1
 
 
 @dataclass(frozen=True)
 class Score:
+    """How a model did in one match."""
+
     score: float  # a draw counts as half a win
     interval: tuple[float, float]  # 95%
     wins: int
@@ -81,33 +89,41 @@ def evaluate(
             return given
         return load_model(given, out=out, tracking_uri=tracking_uri, trust=trust)
 
-    terms, has_openings = Terms(games, 1000, openings, seed, move_seconds), openings is not None
+    terms = Terms(games, 1000, openings, seed, move_seconds)
+    has_openings = openings is not None
     if noise is None:
         noise = 0.0 if has_openings or opponent == "random" else _USUAL_NOISE
     if not 0 <= noise <= 1:
         raise BadInput(f"noise takes 0 to 1, not {noise}.")
     if not (noise or has_openings or callable(opponent) or opponent in _BUILT_IN):
         raise BadInput("Without noise or openings, these two would repeat the same two games.")
-    ours, theirs = loaded(model), str(opponent) if _goes_by_name(opponent) else loaded(opponent)
+    ours = loaded(model)
+    theirs = str(opponent) if _goes_by_name(opponent) else loaded(opponent)
     from dqn_dynamic.analysis.intervals import paired_interval, score_interval
     from dqn_dynamic.compiled.random import Purpose, stream
     from dqn_dynamic.training.opponents import seated
 
-    with seated(theirs, ours.config.game, move_seconds) as player:
+    # An opponent from a user's file would otherwise set up its folder and modules for each move.
+    running = getattr(theirs, "running", nullcontext)
+    with seated(theirs, ours.config.game, move_seconds) as player, running():
         starts = terms.drawn(ours.game)[0] if has_openings else None
         games = (games or terms.usual_games) if starts is None else 2 * len(starts)
         results = ours.series(
             player, games, float(noise), stream(seed, Purpose.LATER_GAMES), starts
         )
     scores = (results + 1) / 2
-    wins, draws, losses = (int((results == each).sum()) for each in (1, 0, -1))
+    wins, draws, losses = (int((results == result).sum()) for result in (1, 0, -1))
     interval = (paired_interval if has_openings else score_interval)(scores)
     resignations = getattr(player, "resignations", 0)
     return Score(float(scores.mean()), interval, wins, draws, losses, noise, resignations)
 
 
 def tournament(*sweeps: PathLike, **options: Any) -> "DataFrame":
-    """As `dqn-dynamic tournament`, with `opponents` a list. A row for each player and opponent."""
+    """Plays the sweeps' arms against each other, as `dqn-dynamic tournament` does.
+
+    It takes that command's options as keywords, with `opponents` a list. It returns a row for each
+    player and opponent.
+    """
     from pandas import DataFrame
 
     played = play_tournament(sweeps, **options).tournament
@@ -117,6 +133,7 @@ def tournament(*sweeps: PathLike, **options: Any) -> "DataFrame":
 
 def play_tournament(
     sweeps: Sequence[PathLike],
+    launching: Mapping[str, Any] = {},
     *,
     opponents: PathLike | Function | Sequence[PathLike | Function] = (),
     games: int | None = None,
@@ -124,36 +141,42 @@ def play_tournament(
     rounds: int = 10,
     seed: int = 0,
     move_seconds: float = 60,
-    code: Given | Sequence[Given] = (),
-    workers: int | None = None,
-    address: str | None = None,
-    out: PathLike = "runs",
-    tracking_uri: str | None = None,
-    experiment: str | None = None,
     trust: bool = False,
+    **options: Any,
 ) -> Results:
-    terms, root = Terms(games, 200, openings or RANDOM, seed, move_seconds), Path(out).expanduser()
+    """Returns the results of the first sweep, which keeps it. `launching` goes to `Launch`."""
+    request = Request.of(_LAUNCH_OPTIONS, options)
+    terms = Terms(games, 200, openings or RANDOM, seed, move_seconds)
     if rounds < 1:
         raise BadInput(f"rounds takes 1 or more, not {rounds}.")
-    folders = [sweep_folders(root, each)[0] for each in sweeps] or sweep_folders(root)[-1:]
+    folders = [sweep_folders(request.root, sweep)[0] for sweep in sweeps]
+    folders = folders or sweep_folders(request.root)[-1:]
     if len({folder.path.resolve() for folder in folders}) < len(folders):
         raise BadInput("A sweep is named twice.")
-    given = listed_code(opponents)
-    sources = freeze([*dict.fromkeys([*listed_code(code), *filter(callable, given)])])
-    own, named = OwnCode(sources), dict[str, bytes]()
-    from dqn_dynamic.sweep.tournament import Field, hold_tournament
+    launch = Launch(folders[0], request, **launching)
+    sources = freeze([*request.code, *filter(callable, as_list(opponents))])
+    own_code = OwnCode(sources)
+    from dqn_dynamic.sweep.tournament import Players, hold_tournament
     from dqn_dynamic.training.model import Model
 
-    for each in given:
-        name = each.__name__ if callable(each) else str(each)
-        if own.opponent(name) or _goes_by_name(each):
-            named[name] = b""
-        else:
-            with _model_file(name, out, tracking_uri) as path:
-                named[name] = Model.packed(path)
-    field = Field([Results.read(folder) for folder in folders], named, sources, trust, rounds)
-    store = Store.chosen(tracking_uri, experiment, say)
-    return hold_tournament(field, terms, Options(root, workers, address, store))
+    archives = {}
+    for opponent in as_list(opponents):
+        name = opponent.__name__ if callable(opponent) else str(opponent)
+        archives[name] = b""
+        if not own_code.opponent(name) and not _goes_by_name(opponent):
+            with _model_file(name, request.root, request.tracking_uri) as path:
+                archives[name] = Model.packed(path)
+    if sources:
+        functions = [name for name in archives if own_code.opponent(name)]
+        own = {
+            "settings": {name: {} for name in functions},
+            "scoring": dict.fromkeys(functions, ""),
+        }
+        game = folders[0].plan().arms[0].config.game
+        sources = with_all_it_uses(
+            sources, [parse_config({"game": game, "learner": "raw", "own": own})]
+        )
+    return hold_tournament(Players(folders, archives, sources, trust, rounds), terms, launch)
 
 
 def _goes_by_name(opponent: object) -> bool:
@@ -168,20 +191,22 @@ def _goes_by_name(opponent: object) -> bool:
 
 @contextmanager
 def _model_file(model: PathLike, out: PathLike, tracking_uri: str | None) -> Iterator[Path]:
-    name, path, root = str(model), Path(model).expanduser(), Path(out).expanduser()
     with tempfile.TemporaryDirectory() as download:
-        if isinstance(model, str) and name.startswith(_BEST):
-            results = Results.read(sweep_folders(root, name.removeprefix(_BEST) or None)[-1])
-            trial, grounds = best_trial(results)
-            say(f"{name} is {results.plan.describe(trial)}, by {grounds}.")
-            path = results.finished(trial.arm)[trial].path
-        elif not path.is_file():
-            if not _RUN_ID.fullmatch(name):
-                raise BadInput(
-                    f"{model} is neither a file in a sweep's trials/, best:SWEEP nor a run id."
-                )
-            path = fetch_model(name, root, Store.chosen(tracking_uri, None, say), Path(download))
+        find = partial(_find_model, model, Path(out).expanduser(), tracking_uri, Path(download))
         try:
-            yield path
+            yield model_file(f"{model} in {out}", find)
         except Damaged as error:
             raise BadInput(f"{error}, or is not a model.") from None
+
+
+def _find_model(model: PathLike, out: Path, tracking_uri: str | None, download: Path) -> Path:
+    if isinstance(model, str) and model.startswith(_BEST):
+        results = Results.read(sweep_folders(out, model.removeprefix(_BEST))[0])
+        trial, grounds = best_trial(results)
+        say(f"{model} is {results.plan.describe(trial)}, by {grounds}.")
+        return results.finished(trial.arm)[trial].path
+    if (path := Path(model).expanduser()).is_file():
+        return path
+    if not _RUN_ID.fullmatch(str(model)):
+        raise BadInput(f"{model} is neither a file in a sweep's trials/, best:SWEEP nor a run id.")
+    return fetch_model(str(model), out, Store.chosen(tracking_uri, None, say), download)

@@ -1,107 +1,73 @@
-"""Running sweeps and trials."""
+"""Running sweeps, searches and single trials."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
 from dqn_dynamic.api.tables import PathLike, results_frame
-from dqn_dynamic.config.freezing import Given
+from dqn_dynamic.config.options import SWEEP_OPTIONS, TRAIN_OPTIONS, TUNE_OPTIONS, Request
 from dqn_dynamic.config.plan import Plan
-from dqn_dynamic.config.request import Request, plan_sweep, plan_trial, results_folder
-from dqn_dynamic.errors import BadInput, Error, suggest
-from dqn_dynamic.sweep.launch import Options, launch
-from dqn_dynamic.sweep.progress import say
-from dqn_dynamic.tracking.stores import Store
+from dqn_dynamic.config.request import plan_sweep, plan_trial, results_folder
+from dqn_dynamic.errors import Error
+from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.sweep.launch import Launch
+from dqn_dynamic.sweep.running import run_plan
+from dqn_dynamic.sweep.scheduler import InProcessPool
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 
-class SweepOptions(TypedDict, total=False):
-    """As on the command line."""
+def run_sweep(sweep: PathLike = "paper", *overrides: str, **options: Any) -> "DataFrame":
+    """Runs or resumes a sweep, as `dqn-dynamic sweep` does.
 
-    out: PathLike
-    name: str | None
-    code: Given | Sequence[Given]
-    settle: bool | None
-    max_seeds: int | None
-    workers: int | None
-    address: str | None
-    tracking_uri: str | None
-    experiment: str | None
-    config_dir: PathLike | None
-    config_name: str | None
+    Args:
+        sweep: A shipped sweep's name, a sweep file, or an earlier sweep's folder.
+        overrides: Such as "variant=baseline,p1".
+        options: The command's options as keywords, such as `out`, `code`, `settle` or `workers`.
+
+    Returns:
+        What `load_results` does. If a trial fails, Error is raised once the others have ended.
+    """
+    return _run(*prepare_sweep(sweep, Request.of(SWEEP_OPTIONS, options, overrides=overrides)))
 
 
-def run_sweep(
-    sweep: PathLike = "paper", *overrides: str, **options: Unpack[SweepOptions]
-) -> "DataFrame":
-    """Run or resume a sweep, as `dqn-dynamic sweep` does. Returns what `load_results` does."""
-    return _sweep(str(sweep), Request(overrides), options)
+def tune(sweep: PathLike = "paper", *overrides: str, **options: Any) -> "DataFrame":
+    """Tunes each arm and sweeps the winners, as `dqn-dynamic tune` does.
+
+    It takes what `run_sweep` does, and `budget`. It returns the results of the winners' sweep.
+    """
+    request = Request.of(TUNE_OPTIONS, options, overrides=overrides, tunes=True)
+    return _run(*prepare_sweep(sweep, request))
 
 
-def tune(
-    sweep: PathLike = "paper",
-    *overrides: str,
-    budget: int | None = None,
-    **options: Unpack[SweepOptions],
-) -> "DataFrame":
-    """Tune each arm, as `dqn-dynamic tune` does. Returns the results of the winners' sweep."""
-    return _sweep(str(sweep), Request(overrides, tunes=True, budget=budget), options)
+def run_trial(*overrides: str, **options: Any) -> "Series":
+    """Runs one trial in this process, as `dqn-dynamic train` does, and with its options.
+
+    Returns the trial's row of `load_results`.
+    """
+    return _run(*prepare_trial(Request.of(TRAIN_OPTIONS, options, overrides=overrides))).iloc[0]
 
 
-def run_trial(
-    *overrides: str,
-    out: PathLike = "runs",
-    name: str | None = None,
-    tracking_uri: str | None = None,
-    experiment: str | None = None,
-    config_dir: PathLike | None = None,
-    config_name: str | None = None,
-    code: Given | Sequence[Given] = (),
-) -> "Series":
-    """Run one trial in this process, as `dqn-dynamic train` does. Returns its row of results."""
-    request = Request(overrides, _path(config_dir), config_name, name, code=listed_code(code))
-    plan = plan_trial(request, Path(out).expanduser())
-    store = Store.chosen(tracking_uri, experiment, say)
-    return _run(plan, Options(Path(out).expanduser(), store=store, in_process=True)).iloc[0]
+def prepare_sweep(sweep: PathLike, request: Request, **launching: Any) -> tuple[Plan, Launch]:
+    """Checks and plans a sweep, and writes nothing. `launching` goes to `Launch`."""
+    plan = plan_sweep(str(sweep), request)
+    if request.style:
+        from dqn_dynamic.report.canvas import check_style
+
+        check_style(plan.style, str(request.style))
+    folder = SweepFolder(results_folder(str(sweep), request) / plan.name)
+    return plan, Launch(folder, request, **launching)
 
 
-def _sweep(target: str, request: Request, given: SweepOptions) -> "DataFrame":
-    for key in given.keys() - SweepOptions.__annotations__.keys():
-        raise BadInput(f"There is no option {key}. {suggest(key, SweepOptions.__annotations__)}")
-    request = replace(
-        request,
-        config_dir=_path(given.get("config_dir")),
-        config_name=given.get("config_name"),
-        name=given.get("name"),
-        settle=given.get("settle"),
-        max_seeds=given.get("max_seeds"),
-        code=listed_code(given.get("code", ())),
-    )
-    options = Options(
-        results_folder(target, _path(given.get("out"))),
-        given.get("workers"),
-        given.get("address"),
-        Store.chosen(given.get("tracking_uri"), given.get("experiment"), say),
-        is_named=request.name is not None,
-    )
-    return _run(plan_sweep(target, request), options)
+def prepare_trial(request: Request) -> tuple[Plan, Launch]:
+    """Checks and plans one trial to run in this process, and writes nothing."""
+    plan = plan_trial(request)
+    return plan, Launch(SweepFolder(request.root / plan.name), request, new_pool=InProcessPool)
 
 
-def _run(plan: Plan, options: Options) -> "DataFrame":
-    results = launch(plan, options).results
+def _run(plan: Plan, launch: Launch) -> "DataFrame":
+    results = run_plan(plan, launch)
     if failed := results.failed():
         trial, failure = next(iter(failed.items()))
         count = f"{len(failed)} of {len(results.trials())} trials failed"
         raise Error(f"{count}. {results.plan.describe(trial)}: {failure.reason}")
     return results_frame(results, with_leftovers=False)
-
-
-def listed_code(code: Given | Sequence[Given]) -> list[Given]:
-    return [code] if isinstance(code, str | Path) or callable(code) else list(code)
-
-
-def _path(given: PathLike | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()

@@ -9,12 +9,14 @@ import numpy as np
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
 from dqn_dynamic.config.files import Entry
+from dqn_dynamic.config.options import Request, as_list
+from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.learners.soinn.settings import CAUSES, RECORD_COLUMNS
 from dqn_dynamic.registry import SETTINGS, parse_config
 from dqn_dynamic.report.side_by_side import row_of, side_by_side
 from dqn_dynamic.store import table
-from dqn_dynamic.store.checkpoints import DELETIONS, read_curves, read_records
+from dqn_dynamic.store.checkpoints import read_curves, read_deletions
 from dqn_dynamic.store.curves import sampled
 from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.inventory import Result
@@ -61,36 +63,40 @@ def compare(
     """A row for each arm of `second` against its counterpart in `first`, paired by seed."""
     from pandas import DataFrame
 
-    both, given = (
-        (_results(first, out), _results(second, out)),
-        {"measure": measure, "margin": margin},
-    )
-    changes = {key: Entry(value, key) for key, value in given.items() if value is not None}
-    found = side_by_side(*both, both[0].plan.compare.changed(changes, both[0].plan.measures))
-    return DataFrame([row_of(*both, each) for each in found])
+    both = _results(first, out), _results(second, out)
+    question = asked_question(both[0], Request(measure=as_list(measure), margin=margin))
+    return DataFrame([row_of(*both, comparison) for comparison in side_by_side(*both, question)])
+
+
+def asked_question(results: Results, request: Request) -> Question:
+    """The sweep's own question, with what the request's options change in it."""
+    changes = {key: Entry(text, f"{key} {text}") for key, text in request.question().items()}
+    return results.plan.compare.changed(changes, results.plan.measures)
 
 
 def results_frame(results: Results, with_leftovers: bool) -> "DataFrame":
+    """What `load_results` returns."""
     from pandas import DataFrame
 
     rows = [
         table.trial_row(t.arm, t.seed, r) | {"arm": results.plan.label(t.arm), "in_plan": True}
         for t, r in results.finished().items()
     ]
-    for each in leftovers(results) if with_leftovers else ():
-        if isinstance(each.outcome, Result):
-            rows.append(table.trial_row(each.arm, each.seed, each.outcome) | {"in_plan": False})
+    for other in leftovers(results) if with_leftovers else ():
+        if isinstance(other.outcome, Result):
+            rows.append(table.trial_row(other.arm, other.seed, other.outcome) | {"in_plan": False})
     columns = [
         *table.columns(results.plan),
         "arm",
         *SETTINGS,
         *(key for row in rows for key in row if key != "in_plan"),
-        *["in_plan"] * with_leftovers,
     ]
+    if with_leftovers:
+        columns.append("in_plan")
     frame = DataFrame(rows, columns=list(dict.fromkeys(columns)))
     frame["model"] = [str(results.folder.path / path) for path in frame["model"]]
     return frame.astype(
-        {name: float for name, each in results.plan.measures.items() if each.absent is None}
+        {name: float for name, measure in results.plan.measures.items() if measure.absent is None}
     )
 
 
@@ -107,7 +113,8 @@ def _by_trial(
     path = Path(source or "").expanduser()
     if path.is_file() and path.suffix not in (".yaml", ".yml"):
         return read(path, parse_config(archive.read_meta(path)["config"]))
-    results, frames = _results(source, out), []
+    results = _results(source, out)
+    frames = []
     for trial, result in results.finished().items():
         names: dict[str, Any] = {"arm": results.plan.label(trial.arm), "seed": trial.seed}
         for key in ("variant", *results.plan.varying):
@@ -122,7 +129,7 @@ def _by_trial(
 def _deletions(path: Path, config: Config) -> "DataFrame":
     from pandas import DataFrame
 
-    if (rows := read_records(path).get(DELETIONS)) is None:
+    if (rows := read_deletions(path)) is None:
         return DataFrame()
     frame = DataFrame(rows, columns=RECORD_COLUMNS).astype(dict.fromkeys(RECORD_COLUMNS[:-1], int))
     heirs = frame["heir"].astype("Int64").where(frame["heir"] >= 0)

@@ -15,7 +15,8 @@ def inspect(args: Namespace) -> None:
     from dqn_dynamic.games.base import COLOURS
     from dqn_dynamic.games.transcript import draw, draw_board, planes_of, replay, to_move
 
-    game, names = config.new_game(), config.planes
+    game = config.new_game()
+    names = config.planes
     positions = replay(game, " ".join(args.moves))
     if args.json:
         for position in positions:
@@ -35,7 +36,7 @@ def inspect(args: Namespace) -> None:
 
 
 def settings(args: Namespace) -> None:
-    from dqn_dynamic.config.conf_files import GROUPS, ConfFiles
+    from dqn_dynamic.config.composition import GROUPS, ConfFiles
 
     files = ConfFiles(None, {})
     for key, field in SETTINGS.items():

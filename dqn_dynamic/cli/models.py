@@ -1,31 +1,27 @@
 """`evaluate`, `tournament` and `play`."""
 
 from argparse import Namespace
-from typing import Any
 
 from dqn_dynamic.api import models
+from dqn_dynamic.cli.arguments import typed_options
 from dqn_dynamic.cli.terminal import print_tournament
 from dqn_dynamic.config.freezing import freeze
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.games.base import COLOURS, Game, Position
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
 
-_UNDO, _QUIT = "undo", "quit"
-_WHERE, _TERMS = ("out", "tracking_uri", "trust"), ("games", "openings", "seed", "move_seconds")
-
-
-def _picked(args: Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in names}
+_UNDO = "undo"
+_QUIT = "quit"
 
 
 def evaluate(args: Namespace) -> None:
-    opponent = OwnCode(freeze(args.code)).opponent(args.opponent) or args.opponent
-    result = models.evaluate(args.model, opponent, **_picked(args, "noise", *_TERMS, *_WHERE))
+    opponent = OwnCode(freeze(args.code or ())).opponent(args.opponent) or args.opponent
+    result = models.evaluate(opponent=opponent, **typed_options(args, "opponent", "code"))
     low, high = result.interval
     print(
         f"Score against {args.opponent}: {result.score:.3f} (95% interval {low:.3f} to {high:.3f})"
     )
-    resigned = f" ({result.resignations:,} by resignation)" * bool(result.resignations)
+    resigned = f" ({result.resignations:,} by resignation)" if result.resignations else ""
     how = "each opening is played from both sides" if args.openings else "colours alternate"
     if result.noise or not args.openings:
         how += f", and each move is random with probability {result.noise:g}"
@@ -34,20 +30,23 @@ def evaluate(args: Namespace) -> None:
 
 
 def tournament(args: Namespace) -> None:
-    options = _picked(args, "rounds", "code", "workers", "address", "experiment", *_TERMS, *_WHERE)
-    results = models.play_tournament(args.sweeps, opponents=args.opponent, **options)
+    results = models.play_tournament(
+        opponents=args.opponent or (), **typed_options(args, "opponent")
+    )
     print_tournament(results)
     print(f"Report:  {results.folder.report}\nScores:  {results.folder.figures / 'tournament.csv'}")
 
 
 def play(args: Namespace) -> None:
-    model = models.load_model(args.model, **_picked(args, *_WHERE))
-    human, game = COLOURS.index(args.colour), model.game
+    model = models.load_model(**typed_options(args, "colour", "q_values"))
+    human = COLOURS.index(args.colour)
+    game = model.game
     history: list[tuple[Position, int | None]] = [(game.start(), None)]  # with the move to each
     print(f"You are {args.colour} ({DISCS[human]}), and > marks the last move.")
     print(f"Type a move, {_UNDO} to take yours back, or {_QUIT}.")
     while (position := history[-1][0]).legal:
-        values, mover = model.move_values(position), position.player
+        values = model.move_values(position)
+        mover = position.player
         if mover == human or args.q_values:
             board = draw_board(game, position, values if args.q_values else {}, history[-1][1])
             print("", *board, sep="\n")

@@ -1,138 +1,175 @@
-"""`sweep` and `train`."""
+"""The commands that run a plan: `sweep`, `tune`, `train` and `submit`."""
 
 import os
 import shlex
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
 import yaml
 
+from dqn_dynamic.api.running import prepare_sweep, prepare_trial
+from dqn_dynamic.cli.arguments import request_of
 from dqn_dynamic.cli.terminal import format_table, print_summary
-from dqn_dynamic.config.plan import Plan, counted, seed_ranges
-from dqn_dynamic.config.request import Request, plan_sweep, plan_trial, results_folder
+from dqn_dynamic.cluster import allocation, ray_jobs, slurm
+from dqn_dynamic.cluster.ray_pool import ClusterLost
+from dqn_dynamic.config.plan import Plan, TuningPlan, counted, seed_ranges
+from dqn_dynamic.errors import Error
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.settings import nest
-from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.folder import check_writable
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.launch import Options, beginnings, check, launch
+from dqn_dynamic.sweep.launch import Launch
 from dqn_dynamic.sweep.progress import say
 from dqn_dynamic.sweep.resources import local_workers, memory_on, trial_memory
+from dqn_dynamic.sweep.running import beginnings, check_folder, run_plan
 from dqn_dynamic.system.machine import show_bytes
 from dqn_dynamic.system.passwords import redact
+from dqn_dynamic.system.signals import Interrupted
 from dqn_dynamic.tracking import view
-from dqn_dynamic.tracking.stores import Store
-
-
-def asked(args: Namespace) -> dict[str, str]:
-    """What the options say of `compare`."""
-    given = {"measure": args.measure and ",".join(args.measure), "margin": args.margin}
-    given["reference"] = getattr(args, "reference", None)
-    return {key: value for key, value in given.items() if value is not None}
-
-
-def planned(args: Namespace, tunes: bool | None) -> tuple[Plan, Options]:
-    words = args.words
-    if tunes is None and words[:1] == ["tune"]:  # as in `submit slurm tune paper ...`
-        words, tunes = words[1:], True
-    has_target = (
-        bool(words)
-        and (not words[0].startswith("~") or "/" in words[0])
-        and (
-            "=" not in words[0] or os.path.exists(words[0])  # noqa: PTH110
-        )
-    )
-    target = words[0] if has_target else "paper"
-    overrides = words[has_target:] + [f"compare.{key}={text}" for key, text in asked(args).items()]
-    request = Request(
-        overrides,
-        args.config_dir,
-        args.config_name,
-        args.name,
-        args.settle,
-        args.max_seeds,
-        args.code,
-        tunes,
-        getattr(args, "budget", None),
-    )
-    plan = plan_sweep(target, request)
-    return plan, Options(
-        results_folder(target, args.out if args.has_out else None),
-        getattr(args, "workers", None),
-        getattr(args, "address", None),
-        Store.chosen(args.tracking_uri, args.experiment, say),
-        is_named=args.name is not None,
-    )
 
 
 def sweep(args: Namespace) -> int:
-    return _preview_or_run(*planned(args, tunes=False), args)
+    return _preview_or_run(*_prepared(args, args.words, tunes=False), args)
 
 
 def tune(args: Namespace) -> int:
-    return _preview_or_run(*planned(args, tunes=True), args)
+    return _preview_or_run(*_prepared(args, args.words, tunes=True), args)
 
 
 def train(args: Namespace) -> int:
-    request = Request(args.words, args.config_dir, args.config_name, args.name, code=args.code)
-    plan = plan_trial(request, args.out)
-    store = Store.chosen(args.tracking_uri, args.experiment, say)
-    return _preview_or_run(plan, Options(args.out, store=store, in_process=True), args)
+    return _preview_or_run(*prepare_trial(request_of(args, overrides=args.words)), args)
 
 
-def run(plan: Plan, options: Options) -> int:
-    launched = launch(plan, options)
-    results, folder, uri = launched.results, launched.results.folder, options.store.uri
+def submit_slurm(args: Namespace) -> None:
+    plan, launch = _prepared_job(args)
+    check_writable(launch.folder.out)
+    wanted = slurm.Allocation(
+        args.nodes,
+        args.cpus_per_node,
+        args.time or os.environ.get("SBATCH_TIMELIMIT") or "01:00:00",
+        args.partition,
+        args.account,
+        args.sbatch,
+        args.setup,
+        args.max_requeues,
+    )
+    if args.cfg:
+        _print_configs(plan)
+    elif args.dry_run:
+        print(slurm.batch_script(plan, launch.folder, wanted), end="")
+    else:
+        job = slurm.submit(plan, launch.folder, wanted, launch.store.variables())
+        print(f"{plan.introduction()}\nSubmitted Slurm job {job}. ", end="")
+        print(f"Follow it with: dqn-dynamic status --out {shlex.quote(str(launch.folder.out))}")
+
+
+def slurm_job(args: Namespace) -> int:
+    """What a Slurm job runs. A job that is cut short saves, and puts itself back in the queue."""
+    if allocation.restarts() > args.max_requeues:
+        raise Error(f"The job has been requeued {args.max_requeues} times. Submit it again.")
+    with closing(allocation.JobStep()) as step:
+        name = Path(args.plan).parents[1].name  # The plan is in that sweep's jobs/.
+        request = request_of(args, tunes=None, address=step.address, name=name)
+        try:
+            return _run(*prepare_sweep(args.plan, request))
+        except (Interrupted, ClusterLost) as cause:
+            goes_on = not isinstance(cause, Interrupted) or step.is_cut_short(cause.signal)
+            if goes_on and step.requeue(args.max_requeues):
+                say(f"{getattr(cause, 'what_happened', cause)} Saved, and requeued to go on.")
+                return cause.exit_code
+            raise
+
+
+def submit_ray(args: Namespace) -> None:
+    plan, launch = _prepared_job(args)
+    # This machine's MLFLOW_TRACKING_URI need not mean anything on the cluster.
+    where = launch.folder.out, args.workers, args.tracking_uri, launch.store.prefix
+    command = ray_jobs.entrypoint(plan, args.name, *where)
+    if args.cfg:
+        _print_configs(plan)
+    elif args.dry_run:
+        print(command)
+    else:
+        job = ray_jobs.submit(plan, args.address, command)
+        print(plan.introduction())
+        print(f"Submitted Ray job {job}. Results go to {launch.folder.path} on the head.")
+        print(f"Follow it with: ray job logs --follow --address {shlex.quote(args.address)} {job}")
+
+
+def _prepared(args: Namespace, words: list[str], tunes: bool | None) -> tuple[Plan, Launch]:
+    """The first word names the sweep, unless it is an override."""
+    first = words[0] if words else "="
+    is_override = "=" in first or (first.startswith("~") and "/" not in first)
+    if is_override and not os.path.exists(first):  # noqa: PTH110
+        words = ["paper", *words]
+    return prepare_sweep(words[0], request_of(args, overrides=words[1:], tunes=tunes))
+
+
+def _prepared_job(args: Namespace) -> tuple[Plan, Launch]:
+    if args.words[:1] == ["tune"]:  # as in `submit slurm tune paper ...`
+        plan, launch = _prepared(args, args.words[1:], tunes=True)
+    else:
+        plan, launch = _prepared(args, args.words, tunes=None)
+    check_folder(plan, launch)
+    return plan, launch
+
+
+def _preview_or_run(plan: Plan, launch: Launch, args: Namespace) -> int:
+    if args.cfg:
+        _print_configs(plan)
+    elif args.dry_run:
+        _preview(plan, launch)
+    else:
+        return _run(plan, launch)
+    return 0
+
+
+def _run(plan: Plan, launch: Launch) -> int:
+    results = run_plan(plan, launch)
+    folder = results.folder
     print_summary(Summary(results, results.plan.compare))
-    out = "" if options.out == Path("runs") else f" --out {shlex.quote(str(options.out))}"
     print(f"Report:  {folder.report}\nTrials:  {folder.table}")
-    if plan.tuning:
+    if isinstance(plan, TuningPlan):
         print(f"Winners: {folder.tuned}")
-    for result in results.finished().values() if options.in_process else ():
-        print(f"Model:   {result.path}")
-    if not uri:
+    if launch.is_in_process:
+        for result in results.finished().values():
+            print(f"Model:   {result.path}")
+    out = "" if folder.out == Path("runs") else f" --out {shlex.quote(str(folder.out))}"
+    if not launch.store.uri:
         print(f"MLflow:  dqn-dynamic ui{out}")
-    elif uri.startswith("http") and launched.experiment_id:
-        print(f"MLflow:  {redact(view.link(uri, launched.experiment_id))}")
+    elif launch.store.uri.startswith("http") and (experiment := launch.experiment_id()):
+        print(f"MLflow:  {redact(view.link(launch.store.uri, experiment))}")
     if failed := len(results.failed()):
         say(f"{failed:,} of {len(results.trials()):,} trials failed; see dqn-dynamic status{out}")
     return 1 if failed else 0
 
 
-def print_configs(plan: Plan) -> None:
+def _print_configs(plan: Plan) -> None:
     for arm in plan.arms:
         settings = arm.config.effective() | {"seed": plan.seeds[0]}
         print(f"--- # {plan.label(arm)}; seeds {seed_ranges(plan.seeds)}")
         print(yaml.safe_dump(nest(settings), allow_unicode=True, sort_keys=False), end="")
 
 
-def _preview_or_run(plan: Plan, options: Options, args: Namespace) -> int:
-    if args.cfg:
-        print_configs(plan)
-    elif args.dry_run:
-        _preview(plan, options)
-    else:
-        return run(plan, options)
-    return 0
-
-
-def _preview(plan: Plan, options: Options) -> None:
-    check(plan, options)
-    workers = 0 if options.address else local_workers(plan, options.workers, options.in_process)
-    folder = SweepFolder(options.out / plan.name)
-    results = Results(plan, Inventory(folder, on_damage=lambda *_: None))
+def _preview(plan: Plan, launch: Launch) -> None:
+    check_folder(plan, launch)
+    workers = 0
+    if not launch.request.address:
+        workers = local_workers(plan, launch.workers, launch.is_in_process)
+    results = Results(plan, Inventory(launch.folder, on_damage=lambda *_: None))
     print(plan.introduction(most_arms=None))
     rows = [["arm", "episodes", "memory", "stored", "to run"]]
     for arm in plan.arms:
         to_run = len(results.missing(arm))
-        counts = (f"{len(results.seeds(arm)) - to_run:,}", f"{to_run:,}")
-        rows.append(
-            [plan.label(arm), f"{arm.config.episodes:,}", show_bytes(trial_memory(arm)), *counts]
-        )
+        stored = len(results.seeds(arm)) - to_run
+        size = [f"{arm.config.episodes:,}", show_bytes(trial_memory(arm))]
+        rows.append([plan.label(arm), *size, f"{stored:,}", f"{to_run:,}"])
     print(f"\n{format_table(rows)}\n\nseeds: {seed_ranges(plan.seeds)[:90]}")
     for fate, count in beginnings(results).items():
         print(f"{counted(count, 'trial')} would {fate}.")
     if workers:
         memory = show_bytes(memory_on(plan, workers))
         print(f"memory: about {memory} with {counted(workers, 'worker')}")
-    print(f"results: {folder.path}")
+    print(f"results: {launch.folder.path}")

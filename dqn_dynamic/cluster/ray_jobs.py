@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from dqn_dynamic import archive
 from dqn_dynamic.cluster.addresses import route_to
-from dqn_dynamic.config.plan import Plan
+from dqn_dynamic.config.plan import Plan, TuningPlan
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.system.passwords import redact
 
@@ -41,7 +41,7 @@ def entrypoint(
         "experiment": prefix,
     }
     given = [f"--{flag}={value}" for flag, value in options.items() if value]
-    verb = "tune" if plan.tuning else "sweep"
+    verb = "tune" if isinstance(plan, TuningPlan) else "sweep"
     command = ["-P", "-m", "dqn_dynamic", verb, _PLAN_FILE, "--address", "auto", *given]
     return f'"${{{_PYTHON}:-python}}" {shlex.join(command)}'
 

@@ -12,7 +12,7 @@ import threading
 import time
 
 from dqn_dynamic.cluster.addresses import free_port, public_ip, route_to
-from dqn_dynamic.cluster.ray_settings import check_process_limit, ray_environment, scratch_folder
+from dqn_dynamic.cluster.ray_settings import ray_environment, scratch_folder
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.system.child import kill_descendants
 from dqn_dynamic.system.machine import usable_cpus
@@ -56,7 +56,6 @@ def main() -> int:
     with catch_stop_signals() as stop:
         if args.head_node:
             threading.Thread(target=_stop_at_end_of_input, args=(stop,), daemon=True).start()
-        check_process_limit(args.cpus)
         head_ip, ip = (public_ip(host),) * 2 if is_head else _wait_for_head(host, port, stop)
         scratch = scratch_folder()
         command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]

@@ -1,14 +1,11 @@
 """The folder and the environment that Ray's processes start in."""
 
 import os
-import resource
 import shutil
 import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.system.cache import cache_root
@@ -17,7 +14,6 @@ from dqn_dynamic.system.machine import show_bytes
 _SINGLE_THREADED = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _LONGEST_TEMP_FOLDER = 18  # Ray's socket paths go below it, and must fit in 107 bytes
 _TEMP_ROOM = 100e6
-_THREADS, _THREADS_PER_WORKER = 140, 25  # measured on two cores; more cores take more
 
 # With Ray's defaults, a node that is cut off is waited for for six minutes.
 FAILURE_DETECTION = {
@@ -65,19 +61,6 @@ def scratch_folder() -> Path:
         f"Ray needs {show_bytes(_TEMP_ROOM)} in a temp folder, and neither {usual} nor /var/tmp "
         f"has that. Set TMPDIR to a path of up to {_LONGEST_TEMP_FOLDER} characters that does."
     )
-
-
-def check_process_limit(workers: int) -> None:
-    limit, _ = resource.getrlimit(resource.RLIMIT_NPROC)
-    if limit == resource.RLIM_INFINITY or os.getuid() == 0:  # root is exempt
-        return
-    ours = (each.info for each in psutil.process_iter(["uids", "num_threads"]))
-    used = sum(each["num_threads"] or 0 for each in ours if each["uids"].real == os.getuid())
-    if (needed := used + _THREADS + _THREADS_PER_WORKER * workers) > limit:
-        raise BadInput(
-            f"`ulimit -u` allows {limit} processes and threads, and Ray with {workers} workers "
-            f"would take you to about {needed}. Raise it, or use fewer --workers."
-        )
 
 
 def _stand_in_home(scratch: Path) -> Path:

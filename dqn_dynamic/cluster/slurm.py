@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.folder import Busy, SweepFolder
 
 _WARNING_SECONDS = 60  # Slurm may signal up to a minute earlier still
 _SHORTEST_MINUTES = 3
@@ -119,11 +120,12 @@ def submit(
         return done.stdout
 
     sbatch("--test-only")
-    frozen, content = _frozen_plan(folder, plan), archive.versioned_json(plan.to_json())
+    frozen = _frozen_plan(folder, plan)
     frozen.parent.mkdir(parents=True, exist_ok=True)
-    archive.write(frozen, content)
-    if not folder.manifest.exists():  # so that `status` knows the sweep while it waits
-        archive.write(folder.manifest, content)
+    archive.write(frozen, archive.versioned_json(plan.to_json()))
+    with suppress(Busy), folder.claim(is_brief=True):
+        if not folder.manifest.exists():  # `status` then knows the sweep while it waits.
+            folder.write_plan(plan)
     job = sbatch("--parsable").strip().partition(";")[0]
     archive.write(frozen.with_name(f"slurm-{job}.sh"), script.encode())
     return job

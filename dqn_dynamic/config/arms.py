@@ -6,12 +6,10 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from dqn_dynamic.component import BASELINE, Config
-from dqn_dynamic.config.composition import Composer
-from dqn_dynamic.config.conf_files import ConfFiles
+from dqn_dynamic.config.composition import Composer, ConfFiles
 from dqn_dynamic.config.files import Entry, Layer
 from dqn_dynamic.config.identity import is_read_by_training
 from dqn_dynamic.config.interpolation import resolve
-from dqn_dynamic.config.keys import unknown_key
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.plan import Arm
 from dqn_dynamic.config.sweep_file import SweepFile
@@ -25,31 +23,42 @@ _SECTIONS = {key.partition(".")[0] for key in SETTINGS if "." in key}
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ArmDraft:
+    """A point's config, before it is known which name suits it among the other arms."""
+
     config: Config
     choices: dict[str, Any]
-    read: set[str]  # the keys that made a difference to it
+    read_keys: set[str]  # the keys that made a difference to it
     # Where it is not what its variant's name says: its value, or None if it does not read the key.
     departures: dict[str, Any]
 
     def arm(self, shown_anyway: set[str]) -> Arm:
+        """The arm, with its departures in its name, except those that its label shows anyway."""
         left = {key: value for key, value in self.departures.items() if key not in shown_anyway}
         changed = ", ".join(f"{k}={show(v)}" for k, v in left.items() if v is not None)
         lost = ", ".join(key for key, value in left.items() if value is None)
-        name = self.config.variant + f" with {changed}" * bool(changed)
-        name += f" without {lost}" * bool(lost)
+        name = self.config.variant
+        if changed:
+            name += f" with {changed}"
+        if lost:
+            name += f" without {lost}"
         return Arm.of(self.config.model_copy(update={"variant": name}), self.choices)
 
 
 class ArmMaker:
+    """Composes and validates the config of each point of a sweep."""
+
     def __init__(self, sweep: SweepFile, composer: Composer, code: OwnCode) -> None:
         self._code = code
-        self._sweep, self._composer, self._files = sweep, composer, composer.files
+        self._sweep = sweep
+        self._composer = composer
+        self._files = composer.files
         self._shipped = Composer(ConfFiles(None, {}), "config")
         self._known = SETTINGS.keys() | code.defaults.keys()
         self._groups: dict[str, bool] = {}
 
     def options(self, key: str) -> list[str]:
+        """What can be chosen for a group. It is empty for any other key."""
         own = self._sweep.variants if key == "variant" else ()
         return sorted({*self._files.options(key), *own}) if self.is_group(key) else []
 
@@ -58,7 +67,7 @@ class ArmMaker:
             self._groups[key] = self._files.is_group(key)
         return self._groups[key]
 
-    def make(self, point: Layer) -> Candidate:
+    def make(self, point: Layer) -> ArmDraft:
         """The sweep's settings, its variant's entry and its axes are overrides, in that order."""
         chosen = (self._sweep.settings | point).get("variant")
         name = self._checked_name(chosen) if chosen and chosen.value is not None else None
@@ -83,7 +92,7 @@ class ArmMaker:
         )
         self._check_keys(values, {key.partition(".")[0] for key in referred} | composed.anchors)
         config = _validated(values)
-        config = config.model_copy(update={"own": self._code.own(config, values)})
+        config = config.model_copy(update={"own": self._code.used_by(config, values)})
 
         settings = config.effective()
         choices: dict[str, Any] = {
@@ -93,17 +102,17 @@ class ArmMaker:
         choices |= {
             key: values[key].value for key in point if key not in self._known | groups.keys()
         }
-        promised = self._promise(name, composed.variant) if has_file else {}
+        meaning = self._meaning_of(name, composed.variant) if has_file else {}
         departures = {
             key: (settings | choices).get(key)
-            for key, said in (entry | promised).items()
+            for key, said in (entry | meaning).items()
             if is_read_by_training(key)
             and "${" not in str(said.value)
-            and (key in settings or (key in promised and said.value is True))
+            and (key in settings or (key in meaning and said.value is True))
             and (settings | choices).get(key) != said.value
         }
         own_choices = {key: value for key, value in choices.items() if settings.get(key) != value}
-        return Candidate(config, own_choices, {*settings, *groups, *referred}, departures)
+        return ArmDraft(config, own_choices, {*settings, *groups, *referred}, departures)
 
     def _checked_name(self, choice: Entry) -> str:
         name = str(choice.value)
@@ -116,7 +125,7 @@ class ArmMaker:
             raise BadInput(f"{choice.origin}: there is no variant {name}. {hint}")
         return name
 
-    def _promise(self, name: str, own: Layer) -> Layer:
+    def _meaning_of(self, name: str, own: Layer) -> Layer:
         """What a reader takes the name to mean: a shipped name keeps the shipped meaning."""
 
         def as_shipped(variant: str) -> Layer:
@@ -134,7 +143,8 @@ class ArmMaker:
                 continue
             if rest in SETTINGS and self.is_group(head):
                 raise BadInput(f"{entry.origin}: to set {rest}, begin with `# @package _global_`.")
-            raise unknown_key(key, entry.origin, [*self._files.groups(), *self._code.defaults])
+            hint = suggest(key, {*self._known, *self._files.groups()})
+            raise BadInput(f"{entry.origin}: there is no setting {key}. {hint}")
 
 
 def _validated(values: Layer) -> Config:
@@ -144,9 +154,11 @@ def _validated(values: Layer) -> Config:
         problem: Any = error.errors()[0]
     if not (key := ".".join(part for part in problem["loc"] if isinstance(part, str))):
         raise BadInput(str(problem["ctx"]["error"]))
-    entry, rule = values[key], problem["msg"].replace("Input should", "it should")
+    entry = values[key]
+    rule = problem["msg"].replace("Input should", "it should")
     if problem["type"] == "literal_error":
         rule += f". {suggest(str(entry.value), get_args(SETTINGS[key].annotation))}"
     shown = repr(entry.value) if isinstance(entry.value, str) else show(entry.value)
-    rule += "" if rule[-1] in ".?" else "."
+    if rule[-1] not in ".?":
+        rule += "."
     raise BadInput(f"{entry.origin}: {key} cannot be {shown[:80]}: {rule}")

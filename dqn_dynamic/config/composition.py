@@ -1,8 +1,9 @@
-"""Hydra's composition of one choice from each group."""
+"""Hydra's composition of one file from each group, out of the user's folder and `conf/`."""
 
 import re
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, cast
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -15,17 +16,116 @@ from hydra.types import RunMode
 from omegaconf import MISSING, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from dqn_dynamic.config.conf_files import ConfFile, ConfFiles
-from dqn_dynamic.config.files import Layer
+from dqn_dynamic.config.files import Entry, Layer, parse_yaml, read_text
+from dqn_dynamic.config.overrides import is_hydra_key, note_on_hydra_key
 from dqn_dynamic.errors import BadInput, suggest
 from dqn_dynamic.registry import COMPONENTS, SETTINGS
+from dqn_dynamic.version import shipped
 
+GROUPS = ("game", "learner", "variant")  # Their files hold top-level settings.
 # Hydra's own config is for running jobs, so it is given as empty.
-_HYDRAS_OWN = "hydra/config"
+_HYDRA_CONFIG = "hydra/config"
+
+
+@dataclass
+class ConfFile:
+    """One config file, parsed."""
+
+    values: Layer
+    package: str | None
+    defaults: list[Any]
+    selects: Layer  # `learner: cnn` as a plain key means that group's file too
+    anchors: set[str]
+    notes: list[str]
+
+
+class ConfFiles:
+    """Files are named as in a defaults list: `variant/p1`. `frozen` ones stand in for the disk."""
+
+    def __init__(self, folder: Path | None, frozen: dict[str, str]) -> None:
+        self._folders = [*([folder] if folder else []), shipped("conf")]
+        self._frozen = frozen
+        self.texts: dict[str, str] = {}  # of those that have been read
+        self.parsed: dict[str, ConfFile] = {}
+
+    def options(self, group: str) -> list[str]:
+        """The names of a group's files."""
+        on_disk = {path.stem for root in self._folders for path in (root / group).glob("*.yaml")}
+        frozen = (name.rpartition("/") for name in self._frozen)
+        return sorted(on_disk | {option for parent, _, option in frozen if parent == group})
+
+    def groups(self) -> list[str]:
+        """The names of the folders that hold config files."""
+        on_disk = {path.parent.name for root in self._folders for path in root.glob("*/*.yaml")}
+        return sorted(on_disk | {name.rpartition("/")[0] for name in self._frozen} - {""})
+
+    def is_group(self, name: str) -> bool:
+        is_name = re.fullmatch(r"[\w-]+(/[\w-]+)*", name) and len(name) < 100
+        return bool(is_name and self.options(name))
+
+    def has(self, name: str) -> bool:
+        return name in self._frozen or self._path(name) is not None
+
+    def read(self, name: str) -> ConfFile:
+        """Parses a file that `has` is true of, and keeps its text for the plan's recipe."""
+        if name not in self.parsed:
+            if name in self._frozen:
+                text = self._frozen[name]
+                where = f"{name}.yaml"
+            else:
+                path = self._path(name)
+                assert path
+                text = read_text(path)
+                where = str(path)
+            self.texts[name] = text
+            self.parsed[name] = _parse(name, text, where)
+        return self.parsed[name]
+
+    def _path(self, name: str) -> Path | None:
+        if len(name.encode(errors="replace")) > 240 or "\0" in name:
+            return None
+        return next((p for root in self._folders if (p := root / f"{name}.yaml").is_file()), None)
+
+
+def _parse(name: str, text: str, where: str) -> ConfFile:
+    document = parse_yaml(text, where)
+    group, _, option = name.rpartition("/")
+    values: Layer = {}
+    for keys, entry in document.entries.items():
+        if values.setdefault(".".join(keys), entry) is not entry:
+            raise BadInput(f"{entry.origin}: {'.'.join(keys)} is given twice.")
+    header = re.match(r"(?:\s*#.*\n)*?\s*#\s*@package\s+(\S+)", text)
+    package = header[1] if header else "_global_" if name.partition("/")[0] in GROUPS else None
+    listed = values.pop("defaults", Entry([], where))
+    if not isinstance(listed.value, list) or any(key.startswith("defaults.") for key in values):
+        raise BadInput(f"{listed.origin}: defaults takes a list, such as [p1, _self_].")
+
+    notes = []
+    defaults = []
+    for key in [key for key in values if is_hydra_key(key)]:
+        notes.append(note_on_hydra_key(key, values.pop(key).origin))
+    for item in listed.value:
+        words = str(next(iter(item), "") if isinstance(item, dict) else item).split()
+        if words and is_hydra_key(words[-1]):
+            notes.append(note_on_hydra_key(words[-1], listed.origin))
+        else:
+            defaults.append(item)
+
+    selects = {}
+    if package == "_global_" or not group:
+        for key in ("variant", "seed") if group in GROUPS else ():
+            if key in values:
+                raise BadInput(f"{values[key].origin}: a {group} cannot set {key}.")
+        selects = {key: values.pop(key) for key in GROUPS if key in values and key != group}
+    if option in COMPONENTS.get(group, ()):
+        values.setdefault(group, Entry(option, where))
+    return ConfFile(values, package, defaults, selects, document.anchors, notes)
 
 
 @dataclass(frozen=True)
 class Composed:
+    """The values of one composition, and the file that it took from each group."""
+
     values: Layer
     choices: dict[str, str | None]  # by group
     variant: Layer  # what the variant's files say, whether or not it won
@@ -49,20 +149,23 @@ class _Source(ConfigSource):
         return self.files.is_group(config_path)
 
     def is_config(self, config_path: str) -> bool:
-        return config_path == _HYDRAS_OWN or self.files.has(config_path.removesuffix(".yaml"))
+        return config_path == _HYDRA_CONFIG or self.files.has(config_path.removesuffix(".yaml"))
 
     def list(self, config_path: str, results_filter: Any) -> list[str]:
         return self.files.options(config_path)
 
     def load_config(self, config_path: str) -> ConfigResult:
-        name, package, tree = config_path.removesuffix(".yaml"), None, dict[str, Any]()
-        if name != _HYDRAS_OWN:
+        name = config_path.removesuffix(".yaml")
+        package = None
+        tree: dict[str, Any] = {}
+        if name != _HYDRA_CONFIG:
             file = self.files.read(name)
-            package, defaults = file.package, file.defaults
+            package = file.package
+            defaults = file.defaults
             if name == self.primary:
                 defaults = [*_implied_defaults(file), *defaults]
-            if "_self_" not in defaults:  # where Hydra would put it, but without its warning
-                at = sum(not str(next(iter(each), "")).startswith("override ") for each in defaults)
+            if "_self_" not in defaults:  # It goes where Hydra would put it, but with no warning.
+                at = sum(not str(next(iter(item), "")).startswith("override ") for item in defaults)
                 defaults = [*defaults[:at], "_self_", *defaults[at:]]
             tree["defaults"] = defaults
         return ConfigResult(self.provider, name, OmegaConf.create(tree), {"package": package})
@@ -73,7 +176,7 @@ class _Source(ConfigSource):
 
 def _implied_defaults(primary: ConfFile) -> list[dict[str, Any]]:
     """A config.yaml that lists no game or learner still gets one, under its own values."""
-    listed = {key for each in primary.defaults if isinstance(each, dict) for key in each}
+    listed = {key for item in primary.defaults if isinstance(item, dict) for key in item}
     return [
         {
             group: primary.selects[group].value
@@ -86,17 +189,21 @@ def _implied_defaults(primary: ConfFile) -> list[dict[str, Any]]:
 
 
 class Composer:
+    """Composes the file named `primary` with a choice from each group."""
+
     def __init__(self, files: ConfFiles, primary: str) -> None:
         if not files.has(primary):
             raise BadInput(f"There is no {primary}.yaml. {suggest(primary, files.options(''))}")
-        self.files, self._primary = files, primary
+        self.files = files
+        self._primary = primary
         search_path = ConfigSearchPathImpl()
         search_path.append("main", f"{_Source.scheme()}://")
         SourcesRegistry.instance().register(_Source)
         # A loader of our own, so that a caller that is itself a Hydra application keeps its Hydra.
         self._loader = ConfigLoaderImpl(search_path)
         ours = cast(_Source, self._loader.get_sources()[0])
-        ours.files, ours.primary = files, primary
+        ours.files = files
+        ours.primary = primary
         self._composed = cache(self._compose)
 
     def compose(self, choices: Layer) -> Composed:
@@ -118,22 +225,26 @@ class Composer:
 
     def _compose(self, overrides: tuple[str, ...]) -> tuple[Composed, Layer]:
         try:
-            found = self._loader.compute_defaults_list(self._primary, [*overrides], RunMode.RUN)
+            listing = self._loader.compute_defaults_list(self._primary, [*overrides], RunMode.RUN)
         except RecursionError:
             raise BadInput(f"{self._latest()}: its defaults list leads back to itself.") from None
         except (HydraException, OmegaConfBaseException, ValueError, TypeError) as error:
             raise BadInput(self._explain(error)) from None
         # Hydra has put the files in order and in their packages. Their values keep their lines.
-        values, variant, selects, anchors = Layer(), Layer(), Layer(), set[str]()
-        for default in found.defaults:
-            if (name := str(default.config_path).removesuffix(".yaml")) != _HYDRAS_OWN:
-                file, prefix = self.files.read(name), f"{default.package}." * bool(default.package)
+        values: Layer = {}
+        variant: Layer = {}
+        selects: Layer = {}
+        anchors: set[str] = set()
+        for default in listing.defaults:
+            if (name := str(default.config_path).removesuffix(".yaml")) != _HYDRA_CONFIG:
+                file = self.files.read(name)
+                prefix = f"{default.package}." if default.package else ""
                 own = {prefix + key: entry for key, entry in file.values.items()}
                 values |= {k: e for k, e in own.items() if e.value != MISSING or k not in values}
                 variant |= own if name.startswith("variant/") else {}
                 selects |= file.selects
                 anchors |= {prefix + key for key in file.anchors}
-        return Composed(values, dict(found.overrides.known_choices), variant, anchors), selects
+        return Composed(values, dict(listing.overrides.known_choices), variant, anchors), selects
 
     def _latest(self) -> str:
         return f"{next(reversed(self.files.parsed), self._primary)}.yaml"
@@ -151,5 +262,5 @@ def _override(group: str, choice: Any, is_listed: bool) -> str:
     if choice is None:
         return f"~{group}"
     options = choice if isinstance(choice, list) else [choice]
-    quoted = ",".join(QuotedString(str(each), Quote.single).with_quotes() for each in options)
+    quoted = ",".join(QuotedString(str(name), Quote.single).with_quotes() for name in options)
     return f"{'' if is_listed else '+'}{group}={f'[{quoted}]' if options is choice else quoted}"

@@ -13,7 +13,8 @@ import yaml
 from dqn_dynamic.errors import BadInput
 
 MAX_FILE_BYTES = 256 * 1024
-_MAX_DEPTH, _MAX_VALUES = 10, 200_000
+_MAX_DEPTH = 10
+_MAX_VALUES = 200_000
 
 
 class _Loader(yaml.CSafeLoader):
@@ -33,6 +34,8 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 @dataclass(frozen=True)
 class Entry:
+    """A value that the user gave."""
+
     value: Any
     origin: str  # where the user wrote it, for error messages
 
@@ -42,6 +45,8 @@ Layer = dict[str, Entry]  # by dotted key
 
 @dataclass(frozen=True)
 class Document:
+    """A YAML file, flattened."""
+
     entries: dict[tuple[str, ...], Entry]  # each value that is not a mapping, by its path of keys
     anchors: set[str]  # the top-level keys whose value is repeated by an alias
 
@@ -53,6 +58,7 @@ def _decode_yaml(content: bytes) -> str:
 def read_text(
     path: Path, decode: Callable[[bytes], str] = _decode_yaml, limit: int = MAX_FILE_BYTES
 ) -> str:
+    """The text of a user's file of at most `limit` bytes. Any trouble with it is BadInput."""
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
@@ -66,8 +72,9 @@ def read_text(
 
 
 def parse_yaml(text: str, name: str) -> Document:
+    """Parses `text` within the limits on its size. Error messages call the file `name`."""
     try:
-        _refuse_blow_ups(text, name)
+        _refuse_too_large(text, name)
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
             return Document({}, set())
@@ -98,12 +105,14 @@ def _line(mark: Any) -> int:
     return int(mark.line) + 1
 
 
-def _refuse_blow_ups(text: str, name: str) -> None:
+def _refuse_too_large(text: str, name: str) -> None:
     """Counts the values that aliases stand for, without expanding them."""
-    count, sizes = 0, dict[str | None, int]()
+    count = 0
+    sizes: dict[str | None, int] = {}  # by anchor
     opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Loader):
-        problem, count = "", count + 1
+        problem = ""
+        count += 1
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, count))
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -122,11 +131,11 @@ def _refuse_blow_ups(text: str, name: str) -> None:
 
 
 def _nodes(root: yaml.Node) -> list[yaml.Node]:
-    found = [root]
-    for node in found:
+    nodes = [root]
+    for node in nodes:
         if isinstance(node, yaml.CollectionNode):
-            found += [each[1] if isinstance(each, tuple) else each for each in node.value]
-    return found
+            nodes += [part[1] if isinstance(part, tuple) else part for part in node.value]
+    return nodes
 
 
 def _refuse_doubled_keys(root: yaml.Node, name: str) -> None:

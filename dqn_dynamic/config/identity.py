@@ -12,7 +12,7 @@ from typing import Any
 
 from dqn_dynamic.archive import digest
 from dqn_dynamic.component import Config
-from dqn_dynamic.registry import COMPONENTS, default_of
+from dqn_dynamic.registry import COMPONENTS, SETTINGS
 from dqn_dynamic.system.sources import source_hash
 
 TABLE = Path(__file__).with_name("behaviours.json")
@@ -22,6 +22,7 @@ _GAME_LOOP = "dqn_dynamic.training.trainer"
 
 @cache
 def sources_of(kind: str, name: str) -> str:
+    """The hash of the package's sources that a learner or a game runs."""
     module = COMPONENTS[kind][name].__module__
     return source_hash(module, _GAME_LOOP) if kind == "learner" else source_hash(module)
 
@@ -34,18 +35,21 @@ def code_of(config: Config) -> str:
 
 def arm_id(config: Config, code: str) -> str:
     """The first digits name the training, and the rest its length and its final games."""
-    settings = {k: v for k, v in config.effective().items() if v != default_of(k)}
+    settings = {
+        key: value
+        for key, value in config.effective().items()
+        if key not in SETTINGS or value != SETTINGS[key].default
+    }
     training = {key: value for key, value in settings.items() if is_read_by_training(key)}
     ending = {key: value for key, value in settings.items() if key.startswith("evaluation.")}
     for name, sources in config.own.scoring.items():
-        ending[name] = [
-            sources,
-            {k: training.pop(f"{name}.{k}") for k in config.own.settings[name]},
-        ]
+        own_settings = {key: training.pop(f"{name}.{key}") for key in config.own.settings[name]}
+        ending[name] = [sources, own_settings]
     return digest([code, training])[:TRAINING_DIGITS] + digest([config.episodes, ending])[:6]
 
 
 def is_read_by_training(key: str) -> bool:
+    """Whether another value of this setting means training again from the start."""
     return key.partition(".")[0] not in ("variant", "seed", "episodes", "evaluation", "gpu_share")
 
 

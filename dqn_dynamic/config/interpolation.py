@@ -1,11 +1,15 @@
 """`${...}` in values, resolved by OmegaConf once it is known to end."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from omegaconf.resolvers import oc
 
 from dqn_dynamic.config.files import Entry, Layer
 from dqn_dynamic.errors import BadInput
@@ -13,6 +17,27 @@ from dqn_dynamic.settings import nest
 
 _REFERENCE = re.compile(r"\$\{\s*(?:oc\.select:\s*)?(\.*)([\w.]+)\s*[},\[]")
 _MOST_LOOK_UPS = 1000
+_readers: list[Callable[..., Any]] = [oc.env]  # of the environment; the last is in force
+
+
+@contextmanager
+def reading_environment(variables: dict[str, str | None]) -> Iterator[None]:
+    """Makes `${oc.env:NAME}` take its value from `variables`, to which it adds those it lacks."""
+
+    def read(name: str, *default: object) -> str | None:
+        if (value := variables.setdefault(name, os.environ.get(name))) is not None:
+            return value
+        if not default:
+            raise KeyError(f"Environment variable '{name}' not found")
+        return None if default[0] is None else str(default[0])
+
+    _readers.append(read)
+    OmegaConf.register_new_resolver("oc.env", read, replace=True)
+    try:
+        yield
+    finally:
+        _readers.pop()
+        OmegaConf.register_new_resolver("oc.env", _readers[-1], replace=True)
 
 
 def resolve(values: Layer) -> tuple[Layer, set[str]]:
@@ -21,7 +46,8 @@ def resolve(values: Layer) -> tuple[Layer, set[str]]:
     if not needs:
         return values, set()
     _check(needs, values)
-    resolved, key = dict(values), next(iter(needs))
+    resolved = dict(values)
+    key = next(iter(needs))
     try:
         tree = OmegaConf.create(nest({key: entry.value for key, entry in values.items()}))
         for key in needs:

@@ -14,11 +14,15 @@ if TYPE_CHECKING:
     from dqn_dynamic.games.base import Game
 
 RANDOM = "random"
-_MOST_GAMES, _MOST_RANDOM_OPENINGS, _MOST_FILE_BYTES = 10**7, 50_000, 2 << 20
+_MOST_GAMES = 10**7
+_MOST_RANDOM_OPENINGS = 50_000
+_MOST_FILE_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
 class Terms:
+    """How many games a match has, and how they begin."""
+
     games: int | None  # of one match; without it, as many as the openings allow of `usual_games`
     usual_games: int
     openings: str | Path | None
@@ -34,17 +38,20 @@ class Terms:
             raise BadInput("seed takes 0 or more, and move-seconds above 0 up to 100,000.")
 
     def drawn(self, game: "Game", rounds: int = 1) -> np.ndarray:
-        """[rounds, pairs of games, moves]. No opening comes twice, since its games would too."""
+        """The openings, as [rounds, pairs of games, moves]. None comes twice."""
         from dqn_dynamic.games.openings import listed_openings, random_openings
 
-        pairs, listed = (self.games or self.usual_games) // 2, None
+        pairs = (self.games or self.usual_games) // 2
+        listed = None
         if self.openings != RANDOM:
             path = Path(str(self.openings)).expanduser()
             listed = listed_openings(game, read_text(path, limit=_MOST_FILE_BYTES), str(path))
         most = _MOST_RANDOM_OPENINGS if listed is None else len(listed)
         pairs = pairs if self.games else max(1, min(pairs, most // rounds))
         if rounds * pairs > most:
-            asked = f"{2 * pairs:,}" + f" in each of {rounds} rounds" * (rounds > 1)
+            asked = f"{2 * pairs:,}"
+            if rounds > 1:
+                asked += f" in each of {rounds} rounds"
             raise BadInput(
                 f"{self.openings} gives {counted(most, 'different opening')}, for {2 * most:,} "
                 f"games, and {asked} would repeat some."

@@ -20,38 +20,72 @@ MAX_TRIALS = 100_000
 _MAX_LENGTH = 20_000
 _TOO_MANY = f"a sweep is limited to {MAX_TRIALS:,} trials"
 
-Options = Callable[[str], list[str]]  # of a group, and none for any other key
+_INSTEAD_OF_HYDRA_KEYS = {
+    "launcher": "Trials always run on Ray. For a cluster, use `dqn-dynamic submit` or --address",
+    "sweeper": "List the values under `axes:` in a sweep file, or on the command line",
+    "searchpath": "Name the folder with --config-dir",
+}
+
+Options = Callable[[str], list[str]]  # gives a group's files, and none for any other key
 
 
 def key_of(override: str) -> str:
+    """`seed` for `+seed=3`."""
     return override.partition("=")[0].lstrip("+~").strip()
 
 
+def is_hydra_key(key: str) -> bool:
+    """Whether it configures Hydra itself."""
+    return key.lstrip("/").startswith(("hydra.", "hydra/"))
+
+
+def note_on_hydra_key(key: str, origin: str) -> str:
+    """Says that the key is left out. One that would have run other jobs is refused."""
+    for word, advice in _INSTEAD_OF_HYDRA_KEYS.items():
+        if key.lstrip("/")[len("hydra.") :].startswith(word):
+            raise BadInput(f"{origin}: {key} is not used. {advice}.")
+    return f"{origin}: {key} is left out. Results go where --out and --name say."
+
+
 def parse_overrides(overrides: Sequence[str], options: Options) -> Layer:
+    """An axis for each override: an entry whose value is the list of its values."""
     axes: Layer = {}
     for index, text in enumerate(overrides):
-        key, (_, equals, written) = key_of(text), text.partition("=")
+        key = key_of(text)
+        _, equals, written = text.partition("=")
         following = overrides[index + 1] if index + 1 < len(overrides) else ""
         if text.endswith(",") or following.startswith(",") or "=" in (following[:1], text[:1]):
             raise BadInput(f"{text} {following}: leave out the space: {text}{following}")
         if text.startswith("~"):
             if not options(key):
                 raise BadInput(f"{text}: only a group can be left out. Give {key} a value instead.")
-            found: dict[str, list[Any]] = {key: [None]}
+            parsed: dict[str, list[Any]] = {key: [None]}
         elif not equals:
             raise BadInput(f"{text}: an override has the form key=value, such as seed=3.")
         else:
-            found = {key: parse_values(key, written, text, options)}
-            if len(found[key]) == 1 and isinstance(found[key][0], dict):
-                found = {inner: [value] for inner, value in flatten({key: found[key][0]})}
-        for key, values in found.items():
+            parsed = {key: _parse_values(key, written, text, options)}
+            if len(parsed[key]) == 1 and isinstance(parsed[key][0], dict):
+                parsed = {inner: [value] for inner, value in flatten({key: parsed[key][0]})}
+        for key, values in parsed.items():
             if key in axes:
                 raise BadInput(f"{key} is given twice. For several values, write {key}=a,b.")
             axes[key] = Entry(values, text[:200])
     return axes
 
 
-def parse_values(key: str, text: str, origin: str, options: Options) -> list[Any]:
+def parse_axis(key: str, entry: Entry, options: Options) -> Entry:
+    """An axis of a sweep file, which is a list, one value, or text in the overrides' grammar."""
+    values = entry.value
+    if isinstance(values, str):
+        values = _parse_values(key, values, entry.origin, options)
+    elif values is None or values == []:
+        raise BadInput(f"{entry.origin}: {key} has no values.")
+    elif not isinstance(values, list) or _is_one_value(key, values):
+        values = [values]
+    return Entry(values, entry.origin)
+
+
+def _parse_values(key: str, text: str, origin: str, options: Options) -> list[Any]:
     if not text.strip():
         raise BadInput(f"{origin}: {key} has no values.")
     if len(text) > _MAX_LENGTH:
@@ -83,7 +117,7 @@ def parse_values(key: str, text: str, origin: str, options: Options) -> list[Any
     return values
 
 
-def is_one_value(key: str, values: list[Any]) -> bool:
+def _is_one_value(key: str, values: list[Any]) -> bool:
     """Whether a YAML list is the value of a list setting, and not an axis."""
     takes_list = key in SETTINGS and isinstance(SETTINGS[key].default, list)
     return takes_list and not all(isinstance(value, list) for value in values)

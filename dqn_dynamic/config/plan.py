@@ -1,7 +1,7 @@
-"""A plan: the trials of one launch. It has arms, and runs each of them with every seed."""
+"""A plan: the trials of one sweep. It has arms, and runs each of them with every seed."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,48 +11,57 @@ from dqn_dynamic.config.question import Question
 from dqn_dynamic.config.space import Tuning
 from dqn_dynamic.registry import MEASURES, default_of, parse_config
 from dqn_dynamic.settings import show
-from dqn_dynamic.usercode.loading import Source
+from dqn_dynamic.usercode.sources import Source
 
-NAMED_AXES = ("variant", "learner")
+NAMED_AXES = ("variant", "learner")  # A label gives their values without their keys.
+PLAN_FILE = "sweep.json"
+TUNED_FILE = "tuned.yaml"
+TUNING_FOLDER = "tuning"  # inside a sweep's folder, for the plan and the trials that tuned it
 
 
 @dataclass(frozen=True)
 class Arm:
-    """All settings but the seed."""
+    """All of a trial's settings but the seed. Arms with the same `id` give the same results."""
 
     id: str
-    code: str = field(compare=False)
+    code: str = field(compare=False)  # such as `dynamic@1 reversi@1`
     config: Config = field(compare=False)
-    # The files chosen from groups, where that says more than the config: `learner=wide_cnn`.
+    # The files chosen from groups, where they say more than the config does: `learner=wide_cnn`.
     choices: dict[str, Any] = field(compare=False, default_factory=dict)
 
     @classmethod
     def of(cls, config: Config, choices: dict[str, Any] | None = None) -> Self:
-        config, code = config.model_copy(update={"seed": 0}), code_of(config)
+        """The arm that `config` belongs to, under the code that is installed now."""
+        config = config.model_copy(update={"seed": 0})
+        code = code_of(config)
         return cls(arm_id(config, code), code, config, choices or {})
 
     @cached_property
     def settings(self) -> dict[str, Any]:
+        """The settings that its trials read, by dotted key."""
         return {k: v for k, v in self.config.effective().items() if k != "seed"} | self.choices
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One training: an arm with a seed."""
+
     arm: Arm
     seed: int
 
     @property
     def key(self) -> tuple[str, int]:
+        """What its files are found by."""
         return self.arm.id, self.seed
 
     @property
     def training(self) -> tuple[str, int]:
-        """Shared by the trials that can go on from each other."""
+        """What it shares with the trials that it can go on from, such as a shorter one."""
         return self.arm.id[:TRAINING_DIGITS], self.seed
 
     @cached_property
     def name(self) -> str:
-        """For its new files. They are found by their key; the variant is for people."""
+        """The stem of its new files. The variant in it is only for people."""
         variant = re.sub(r"[^\w+]", "_", self.arm.config.variant)[:40]
         return f"{variant}-seed{self.seed}-{self.arm.id}"
 
@@ -63,38 +72,47 @@ class Trial:
 
 @dataclass(frozen=True)
 class Recipe:
-    """What a plan was made from, as it was then, so that it can be made again with a change."""
+    """All that a plan was made from, as it was then, so that it can be made again with a change."""
 
-    origin: str  # a shipped sweep's name, or a file's path
-    text: str
+    origin: str  # a shipped sweep's name, a file's path, or TUNED_FILE
+    text: str  # of the sweep file
     overrides: list[str] = field(default_factory=list)
     config_dir: str | None = None
     config_name: str = "config"
-    conf: dict[str, str] = field(default_factory=dict)
+    conf: dict[str, str] = field(default_factory=dict)  # the text of each config file, by its name
     code: list[Source] = field(default_factory=list)
+    environment: dict[str, str | None] = field(default_factory=dict)  # what `${oc.env:…}` read
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The arms and seeds of a sweep, and the question that it asks of them."""
+
     name: str
-    question: str
+    question: str  # in words
     command: str  # that makes this plan again
     axes: list[str]  # the keys that the sweep's file or the command line listed
     arms: list[Arm]
     seeds: list[int]  # in ascending order, which is the order in which they count
     compare: Question = field(default_factory=Question)
     max_seeds: int | None = None  # with `--settle`
-    recipe: Recipe | None = None
+    recipe: Recipe | None = None  # Version 0.1.0 stored none.
     own_measures: list[Measure] = field(default_factory=list)
-    tuning: Tuning | None = None  # then these are the arms before it
-    notes: tuple[str, ...] = ()
     style: str = ""  # the text of a Matplotlib style file for the figures
+    notes: tuple[str, ...] = ()  # for the user who is planning; they are not stored
 
     @cached_property
     def measures(self) -> dict[str, Measure]:
-        return MEASURES | {each.name: each for each in self.own_measures}
+        """Ours and the user's, by name."""
+        return MEASURES | {measure.name: measure for measure in self.own_measures}
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether its arms are the winners of a search."""
+        return bool(self.recipe and self.recipe.origin.rpartition("/")[2] == TUNED_FILE)
 
     def sources_for(self, arm: Arm) -> list[Source]:
+        """The user's frozen code, if this arm uses any."""
         return self.recipe.code if self.recipe and arm.config.own.settings else []
 
     @cached_property
@@ -104,7 +122,7 @@ class Plan:
 
     @cached_property
     def possible_seeds(self) -> list[int]:
-        """The listed ones, then those that `--settle` may add."""
+        """The listed seeds, then those that `--settle` may add."""
         first = max(self.seeds, default=0) + 1
         return [*self.seeds, *range(first, first + (self.max_seeds or 0) - len(self.seeds))]
 
@@ -114,7 +132,7 @@ class Plan:
         return [key for key in self.axes if len({show(a.settings.get(key)) for a in self.arms}) > 1]
 
     def label(self, arm: Arm, keys: list[str] | None = None) -> str:
-        """Such as `p1, soinn.max_age=12`."""
+        """Names an arm by `keys`, or else by the varying axes: `p1, soinn.max_age=12`."""
         parts = [
             show(arm.settings[key]) if key in NAMED_AXES else f"{key}={show(arm.settings[key])}"
             for key in (self.varying if keys is None else keys)
@@ -123,28 +141,31 @@ class Plan:
         return ", ".join(parts) or (arm.config.variant if keys is None else "")
 
     def describe(self, trial: Trial) -> str:
+        """Names a trial: `p1, seed 3`."""
         return f"{self.label(trial.arm)}, seed {trial.seed}"
 
     def introduction(self, most_arms: int | None = 16) -> str:
-        """With the settings in which the arms differ."""
-        counts = {"arm": len(self.arms), "seed": len(self.seeds), "trial": len(self.trials)}
-        arms, seeds, trials = (counted(n, noun) for noun, n in counts.items())
-        more = f", then more seeds until settled, up to {self.max_seeds}" if self.max_seeds else ""
-        lines = [f"{self.name}: {arms} × {seeds} = {trials}{more}"]
+        """Some lines on its size, and on the settings in which its first arms differ."""
+        size = f"{counted(len(self.arms), 'arm')} × {counted(len(self.seeds), 'seed')}"
+        lines = [f"{self.name}: {size} = {counted(len(self.trials), 'trial')}"]
+        if self.max_seeds:
+            lines[0] += f", then more seeds until settled, up to {self.max_seeds}"
         for arm, values in zip(self.arms[:most_arms], differences(self.arms), strict=False):
-            if values.keys() - set(self.varying):  # else its label says it all
+            if values.keys() - set(self.varying):  # Otherwise its label says it all.
                 text = " ".join(f"{key}={value}" for key, value in values.items())
                 lines.append(f"  {self.label(arm)}: {text}")
         if len(lines) == 1 and (axes := [key for key in self.varying if key != "variant"]):
             lines.append(f"  The arms differ in {', '.join(axes)}.")
         elif most_arms and len(self.arms) > most_arms:
             lines.append(f"  ... and {len(self.arms) - most_arms:,} more, which --dry-run lists")
-        if self.tuning:
-            lines.append(f"First, each arm is tuned for the time of {self.tuning.budget} trials:")
-            lines += [f"  {key}: {each}" for key, each in self.tuning.space.items()]
         return "\n".join([*lines, *self.notes])
 
+    def runnable(self) -> "Plan":
+        """The plan that views and strategies are given, which is this one."""
+        return self
+
     def to_json(self) -> dict[str, Any]:
+        """What `plan_from_json` reads."""
         names = ("name", "question", "command", "axes", "seeds", "max_seeds", "style")
         return {name: getattr(self, name) for name in names} | {
             "compare": asdict(self.compare),
@@ -153,39 +174,62 @@ class Plan:
                 for a in self.arms
             ],
             "own_measures": [[m.name, m.is_rate, m.more_is_better] for m in self.own_measures],
-            "tuning": self.tuning and asdict(self.tuning),
             "recipe": self.recipe and asdict(self.recipe),
         }
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        """Format 1 has no code, choices, question to compare on, or recipe."""
-        recipe = stored.get("recipe")
-        return cls(
-            **{name: stored[name] for name in ("name", "question", "command", "axes")},
-            arms=[
-                Arm(a["id"], a.get("code", ""), parse_config(a["config"]), a.get("choices", {}))
-                for a in stored["arms"]
-            ],
-            seeds=sorted(stored["seeds"]),
-            compare=Question(**stored.get("compare", {})),
-            max_seeds=stored.get("max_seeds"),
-            style=stored.get("style", ""),
-            recipe=recipe
-            and Recipe(**recipe | {"code": [Source(*s) for s in recipe.get("code", ())]}),
-            tuning=Tuning.from_json(stored["tuning"]) if stored.get("tuning") else None,
-            own_measures=[Measure.own(*each) for each in stored.get("own_measures", ())],
-        )
+
+@dataclass(frozen=True, kw_only=True)
+class TuningPlan(Plan):
+    """What `tune` is asked for. Only planning and the launch see it; its arms are not tuned yet."""
+
+    tuning: Tuning
+    later_overrides: list[str] = field(default_factory=list)  # for the sweep of its winners
+
+    def introduction(self, most_arms: int | None = 16) -> str:
+        lines = [f"First, each arm is tuned for the time of {self.tuning.budget} trials:"]
+        lines += [f"  {key}: {choices}" for key, choices in self.tuning.space.items()]
+        return "\n".join([super().introduction(most_arms), *lines])
+
+    def runnable(self) -> Plan:
+        """The folder's plan until the search has ended: the same arms, with no seed to run."""
+        plan = Plan(**{part.name: getattr(self, part.name) for part in fields(Plan)})
+        return replace(plan, seeds=[], max_seeds=None)
+
+    def to_json(self) -> dict[str, Any]:
+        search = {"tuning": asdict(self.tuning), "later_overrides": self.later_overrides}
+        return super().to_json() | search
+
+
+def plan_from_json(stored: dict[str, Any]) -> Plan:
+    """Reads a plan of any format. The keys that older formats lack take their defaults."""
+    names = ("name", "question", "command", "axes", "max_seeds", "style")
+    parts = {name: stored[name] for name in names if name in stored}
+    parts["arms"] = [
+        Arm(arm["id"], arm.get("code", ""), parse_config(arm["config"]), arm.get("choices", {}))
+        for arm in stored["arms"]
+    ]
+    parts["seeds"] = sorted(stored["seeds"])
+    parts["compare"] = Question(**stored.get("compare", {}))
+    parts["own_measures"] = [Measure.own(*measure) for measure in stored.get("own_measures", ())]
+    if recipe := stored.get("recipe"):
+        code = [Source(*source) for source in recipe.get("code", ())]
+        parts["recipe"] = Recipe(**recipe | {"code": code})
+    if not stored.get("tuning"):
+        return Plan(**parts)
+    tuning = Tuning.from_json(stored["tuning"])
+    return TuningPlan(**parts, tuning=tuning, later_overrides=stored.get("later_overrides", []))
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Such as `1 arm` or `1,200 trials`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def seed_ranges(seeds: list[int]) -> str:
     """Such as `0–9, 12`."""
     listed = set(seeds)
-    firsts, lasts = ([s for s in sorted(listed) if s + step not in listed] for step in (-1, 1))
+    firsts = [seed for seed in sorted(listed) if seed - 1 not in listed]
+    lasts = [seed for seed in sorted(listed) if seed + 1 not in listed]
     return ", ".join(f"{a}–{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
 
 

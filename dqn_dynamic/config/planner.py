@@ -9,21 +9,21 @@ from typing import Any
 
 from dqn_dynamic.component import BASELINE, Config
 from dqn_dynamic.config.arms import ArmMaker
-from dqn_dynamic.config.composition import Composer
-from dqn_dynamic.config.conf_files import ConfFiles
+from dqn_dynamic.config.composition import Composer, ConfFiles
 from dqn_dynamic.config.files import Entry, Layer
 from dqn_dynamic.config.identity import is_read_by_training
-from dqn_dynamic.config.keys import is_hydras, note_on_hydras
+from dqn_dynamic.config.interpolation import reading_environment
 from dqn_dynamic.config.overrides import (
     MAX_TRIALS,
-    is_one_value,
+    is_hydra_key,
     key_of,
+    note_on_hydra_key,
+    parse_axis,
     parse_overrides,
-    parse_values,
 )
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
-from dqn_dynamic.config.plan import Arm, Plan, Recipe
+from dqn_dynamic.config.plan import Arm, Plan, Recipe, TuningPlan
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.config.space import SEEDS, Range, Tuning
 from dqn_dynamic.config.sweep_file import SweepFile, parse_sweep
@@ -35,58 +35,101 @@ _COMPARE = "compare."
 
 
 class Planner:
-    """`typed` are the keys just typed, which must have an effect. `where` names the file.
+    """Expands a recipe's axes into arms. A *point* is one value of each axis.
 
-    `tunes` is whether there has to be a space to tune in; None takes either.
+    Args:
+        recipe: What to plan.
+        where: The sweep file's name, for error messages.
+        typed: The keys that were just typed, each of which has to have an effect.
+        tunes: Whether there has to be a range to tune in. None allows either.
+
+    Attributes:
+        configs: After `plan`, those of the arms, and those at the ends of each range.
     """
 
     def __init__(
         self, recipe: Recipe, where: str, typed: Collection[str], tunes: bool | None = False
     ) -> None:
-        self._recipe, self._typed, self._tunes = recipe, typed, tunes
-        self._space: Layer = {}
-        self._points: dict[Arm, Layer] = {}
-        self._sweep = (
-            parse_sweep(recipe.text, where) if recipe.origin or recipe.text else SweepFile()
-        )
+        self._recipe = recipe
+        self._typed = typed
+        self._tunes = tunes
+        self._sweep = parse_sweep(recipe.text, where) if recipe.origin else SweepFile()
         self._files = ConfFiles(Path(recipe.config_dir) if recipe.config_dir else None, recipe.conf)
         self._code = OwnCode(recipe.code)
+        self._environment = dict(recipe.environment)
+        self._notes = list(self._sweep.notes)
+        self._space: Layer = {}
+        self._points: dict[Arm, Layer] = {}
+        self._read_keys: set[str] = set()
         self.maker = ArmMaker(self._sweep, Composer(self._files, recipe.config_name), self._code)
-        self._notes, self._read = list(self._sweep.notes), set[str]()
+        self.configs: list[Config] = []
 
-    def plan(self, name: str, command: str) -> Plan:
-        axes, asked = self._axes()
-        axes = self._take_space(axes)
-        if (count := math.prod(len(axis.value) for axis in axes.values())) > MAX_TRIALS:
-            raise BadInput(f"These axes make {count:,} trials; the limit is {MAX_TRIALS:,}.")
-        values = {key: [Entry(v, axis.origin) for v in axis.value] for key, axis in axes.items()}
-        seeds = self._check_each_value(values)
-        values.pop("seed", None)
-        points = [dict(zip(values, p, strict=True)) for p in itertools.product(*values.values())]
-        arms = self._arms(points, {key for key, entries in values.items() if len(entries) > 1})
-        self._check_all_are_read(arms, axes)
+    def plan(self) -> Plan:
+        """The plan, still without a name or a command. It is a TuningPlan if there are ranges."""
+        with reading_environment(self._environment):
+            axes, asked = self._axes()
+            axes = self._take_out_space(axes)
+            if (count := math.prod(len(axis.value) for axis in axes.values())) > MAX_TRIALS:
+                raise BadInput(f"These axes make {count:,} trials; the limit is {MAX_TRIALS:,}.")
+            values = {
+                key: [Entry(v, axis.origin) for v in axis.value] for key, axis in axes.items()
+            }
+            seeds = self._checked_seeds(values)
+            values.pop("seed", None)
+            arms = self._arms(values)
+            self._check_all_are_read(arms, axes)
+            self.configs = [arm.config for arm in arms]
+            self._check_space(arms, seeds)
 
-        recipe = replace(self._recipe, conf=self._recipe.conf | self._files.texts)
-        plan = Plan(name, self._sweep.question, command, list(values), arms, seeds, recipe=recipe)
-        plan = replace(plan, own_measures=self._code.measures, tuning=self._tuning(plan))
+        conf = self._recipe.conf | self._files.texts
+        recipe = replace(self._recipe, conf=conf, environment=dict(self._environment))
+        parts: list[Any] = ["", self._sweep.question, "", list(values), arms, seeds]
+        plan = Plan(*parts)
+        if self._space:
+            space = {key: entry.value for key, entry in self._space.items()}
+            plan = TuningPlan(*parts, tuning=Tuning(space))
+        plan = replace(plan, recipe=recipe, own_measures=self._code.measures)
         compare = self._question(plan, asked)
         notes = self._notes + [note for file in self._files.parsed.values() for note in file.notes]
         return replace(plan, compare=compare, notes=tuple(_distinct(notes)))
 
     def space_of(self, arm: Arm) -> dict[str, Range]:
-        """As far as it reads it."""
-        read = self.maker.make(self._points[arm]).read
-        return {key: entry.value for key, entry in self._space.items() if key in read}
+        """The ranges of the settings that this arm reads."""
+        with reading_environment(self._environment):
+            read_keys = self.maker.make(self._points[arm]).read_keys
+        return {key: entry.value for key, entry in self._space.items() if key in read_keys}
 
     def configure(self, arm: Arm, values: dict[str, Any]) -> Config:
+        """The arm's config with these values of the settings that are tuned."""
         chosen = {key: Entry(value, self._space[key].origin) for key, value in values.items()}
-        config = self.maker.make(self._points[arm] | chosen).config
+        with reading_environment(self._environment):
+            config = self.maker.make(self._points[arm] | chosen).config
         return config.model_copy(update={"variant": arm.config.variant})
 
-    def _take_space(self, axes: Layer) -> Layer:
-        """Returns the axes that are left."""
+    def _axes(self) -> tuple[Layer, Layer]:
+        """The axes, with the overrides in place of the file's, and what is asked of `compare`."""
+        overrides = []
+        asked = {}
+        for text in self._recipe.overrides:
+            if is_hydra_key(key := key_of(text)):
+                self._notes.append(note_on_hydra_key(key, text))
+            elif key.startswith(_COMPARE):
+                asked[key.removeprefix(_COMPARE)] = Entry(text.partition("=")[2], text)
+            else:
+                overrides.append(text)
+        axes = self._written(self._sweep.axes) | parse_overrides(overrides, self.maker.options)
+        if self._sweep.variants and "variant" not in axes | self._sweep.settings:
+            axes["variant"] = Entry(list(self._sweep.variants), "variants")
+        axes = {key: replace(axis, value=_distinct(axis.value)) for key, axis in axes.items()}
+        return axes, asked
+
+    def _written(self, section: Layer) -> Layer:
+        return {key: parse_axis(key, entry, self.maker.options) for key, entry in section.items()}
+
+    def _take_out_space(self, axes: Layer) -> Layer:
+        """Moves the ranges to the space to tune in. Returns the axes that are left."""
         typed = set(map(key_of, self._recipe.overrides))
-        written = {k: self._axis(k, e) for k, e in self._sweep.tune.items() if k not in typed}
+        written = self._written({k: v for k, v in self._sweep.tune.items() if k not in typed})
         for key, entry in (axes | written).items():
             if isinstance(entry.value[0], Range):
                 self._space[key] = replace(entry, value=entry.value[0])
@@ -103,55 +146,21 @@ class Planner:
             )
         return {key: axis for key, axis in axes.items() if key not in self._space}
 
-    def _tuning(self, plan: Plan) -> Tuning | None:
-        if not self._space:
-            return None
-        if any(seed in SEEDS for seed in plan.seeds):
+    def _check_space(self, arms: list[Arm], seeds: list[int]) -> None:
+        if self._space and any(seed in SEEDS for seed in seeds):
             raise BadInput(f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are tuning's own.")
         for key, entry in self._space.items():
-            readers = [arm for arm in plan.arms if key in self.space_of(arm)]
+            readers = [arm for arm in arms if key in self.space_of(arm)]
             if not readers:
-                self.maker.make(
-                    self._points[plan.arms[0]]
-                    | {key: replace(entry, value=entry.value.extremes()[0])}
-                )
+                self.configure(arms[0], {key: entry.value.extremes()[0]})  # It may be misspelt.
                 raise BadInput(f"{entry.origin}: {key} has no effect on any arm of this sweep.")
             is_whole = type(readers[0].settings.get(key)) is int
             self._space[key] = replace(entry, value=entry.value.checked(entry.origin, is_whole))
             for arm, value in itertools.product(readers, self._space[key].value.extremes()):
-                self.configure(arm, {key: value})
-        return Tuning({key: entry.value for key, entry in self._space.items()})
+                self.configs.append(self.configure(arm, {key: value}))
 
-    def _axes(self) -> tuple[Layer, Layer]:
-        """The axes, with the overrides in place of the file's, and what is asked of `compare`."""
-        overrides, asked = [], {}
-        for text in self._recipe.overrides:
-            if is_hydras(key := key_of(text)):
-                self._notes.append(note_on_hydras(key, text))
-            elif key.startswith(_COMPARE):
-                asked[key.removeprefix(_COMPARE)] = Entry(text.partition("=")[2], text)
-            else:
-                overrides.append(text)
-        axes = {key: self._axis(key, entry) for key, entry in self._sweep.axes.items()}
-        axes |= parse_overrides(overrides, self.maker.options)
-        if self._sweep.variants and "variant" not in axes | self._sweep.settings:
-            axes["variant"] = Entry(list(self._sweep.variants), "variants")
-        return {
-            key: replace(axis, value=_distinct(axis.value)) for key, axis in axes.items()
-        }, asked
-
-    def _axis(self, key: str, entry: Entry) -> Entry:
-        values = entry.value
-        if isinstance(values, str):
-            values = parse_values(key, values, entry.origin, self.maker.options)
-        elif values is None or values == []:
-            raise BadInput(f"{entry.origin}: {key} has no values.")
-        elif not isinstance(values, list) or is_one_value(key, values):
-            values = [values]
-        return Entry(values, entry.origin)
-
-    def _check_each_value(self, values: dict[str, list[Entry]]) -> list[int]:
-        """One at a time, so that a mistake is found without expanding the product. Gives seeds."""
+    def _checked_seeds(self, values: dict[str, list[Entry]]) -> list[int]:
+        """Tries each value of each axis once, to show a mistake before they are multiplied."""
         first = {key: entries[0] for key, entries in values.items()}
         seeds = {self.maker.make(first).config.seed}
         for key, entries in values.items():
@@ -162,32 +171,34 @@ class Planner:
                     seeds.add(self.maker.make(first | {key: entry}).config.seed)
         return sorted(seeds)
 
-    def _arms(self, points: list[Layer], in_labels: set[str]) -> list[Arm]:
-        """Points that come to the same settings are planned once, under the name that fits."""
-        candidates = [self.maker.make(point) for point in points]
-        wanted = [each.arm(in_labels) for each in candidates]
-        best: dict[str, Arm] = {}
-        for candidate, arm in zip(candidates, wanted, strict=True):
-            self._read |= candidate.read
-            if not candidate.departures:
-                best.setdefault(arm.id, arm)
-        for point, candidate, arm in zip(points, candidates, wanted, strict=True):
+    def _arms(self, values: dict[str, list[Entry]]) -> list[Arm]:
+        """Points that come to the same settings are planned once, under the name that fits best."""
+        points = [dict(zip(values, p, strict=True)) for p in itertools.product(*values.values())]
+        in_labels = {key for key, entries in values.items() if len(entries) > 1}
+        drafts = [self.maker.make(point) for point in points]
+        arms = [draft.arm(in_labels) for draft in drafts]
+        best_named: dict[str, Arm] = {}
+        for draft, arm in zip(drafts, arms, strict=True):
+            self._read_keys |= draft.read_keys
+            if not draft.departures:
+                best_named.setdefault(arm.id, arm)
+        for point, draft, arm in zip(points, drafts, arms, strict=True):
             self._points.setdefault(arm, point)
-            if arm.id not in best:
-                plain = self.maker.make(point | {"variant": Entry(BASELINE, "")})
-                is_plain = not plain.departures and plain.arm(in_labels) == arm
-                best[arm.id] = plain.arm(in_labels) if is_plain else arm
-            if (name := best[arm.id].config.variant) != arm.config.variant:
+            if arm.id not in best_named:
+                baseline = self.maker.make(point | {"variant": Entry(BASELINE, "")})
+                is_baseline = not baseline.departures and baseline.arm(in_labels) == arm
+                best_named[arm.id] = baseline.arm(in_labels) if is_baseline else arm
+            if (name := best_named[arm.id].config.variant) != arm.config.variant:
                 self._notes.append(
                     f"With learner={arm.config.learner} and these settings, variant "
-                    f"{candidate.config.variant} is the same as {name}, and runs once, as {name}."
+                    f"{draft.config.variant} is the same as {name}, and runs once, as {name}."
                 )
-        return [best[arm_id] for arm_id in dict.fromkeys(arm.id for arm in wanted)]
+        return [best_named[arm_id] for arm_id in dict.fromkeys(arm.id for arm in arms)]
 
     def _check_all_are_read(self, arms: list[Arm], axes: Layer) -> None:
         learners = ",".join(_distinct([arm.config.learner for arm in arms]))
         for key, entry in (self._sweep.settings | axes).items():
-            is_read = key in self._read
+            is_read = key in self._read_keys
             if key == "variant" and key in self._typed and entry.value != [None]:
                 names = tuple(f"{value} " for value in entry.value)
                 is_read = any(f"{arm.config.variant} ".startswith(names) for arm in arms)
@@ -198,29 +209,30 @@ class Planner:
                 self._notes.append(f"{problem} and these settings, so it is left out.")
 
     def _question(self, plan: Plan, asked: Layer) -> Question:
-        question = (
-            Question().changed(self._sweep.compare, plan.measures).changed(asked, plan.measures)
-        )
+        question = Question().changed(self._sweep.compare, plan.measures)
+        question = question.changed(asked, plan.measures)
         try:
             if question.reference:
                 Panels(plan).pairs(question.reference)
         except BadInput as error:
-            # An override may have taken away what the file names. Else it is a mistake.
-            listed = [self._axis(k, e).value for k, e in self._sweep.axes.items() if k != "seed"]
-            names = {*self._sweep.variants, *(show(value) for axis in listed for value in axis)}
-            was_there = isinstance(question.reference, dict) or question.reference in names
-            if f"{_COMPARE}reference" in self._typed or not (was_there and self._recipe.overrides):
-                raise BadInput(
-                    f"{(self._sweep.compare | asked)['reference'].origin}: {error}"
-                ) from None
+            if not self._was_overridden_away(question.reference):
+                origin = (self._sweep.compare | asked)["reference"].origin
+                raise BadInput(f"{origin}: {error}") from None
             self._notes.append(f"No arm is {question.reference} now, so it is not the reference.")
             question = replace(question, reference=None)
+        measured = {measure.name for arm in plan.arms for measure in arm.config.all_measures()}
         for name in question.measures:
-            if name in MEASURES and not any(
-                MEASURES[name] in a.config.all_measures() for a in plan.arms
-            ):
+            if name in MEASURES and name not in measured:
                 raise BadInput(f"No arm of this sweep has the measure {name}.")
         return question
+
+    def _was_overridden_away(self, reference: Any) -> bool:
+        """Whether the sweep file has the arm that it names as the reference."""
+        if f"{_COMPARE}reference" in self._typed or not self._recipe.overrides:
+            return False
+        axes = self._written({k: v for k, v in self._sweep.axes.items() if k != "seed"})
+        names = {*self._sweep.variants, *(show(v) for axis in axes.values() for v in axis.value)}
+        return isinstance(reference, dict) or reference in names
 
 
 def _distinct(values: list[Any]) -> list[Any]:

@@ -1,148 +1,213 @@
 """From what a user asks for to a plan: a shipped sweep, a file, or a sweep that ran before."""
 
-import json
 import os
+import re
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from dqn_dynamic import archive
+from dqn_dynamic.component import Config
 from dqn_dynamic.config.files import read_text
-from dqn_dynamic.config.freezing import Given, freeze
+from dqn_dynamic.config.freezing import changed_files, freeze, with_all_it_uses
+from dqn_dynamic.config.options import Request
 from dqn_dynamic.config.overrides import MAX_TRIALS, key_of
-from dqn_dynamic.config.plan import Arm, Plan, Recipe, Trial
+from dqn_dynamic.config.plan import (
+    PLAN_FILE,
+    TUNING_FOLDER,
+    Arm,
+    Plan,
+    Recipe,
+    Trial,
+    TuningPlan,
+    plan_from_json,
+)
 from dqn_dynamic.config.planner import Planner
-from dqn_dynamic.config.space import BUDGET, MOST_BUDGET, TUNING, Tuning
+from dqn_dynamic.config.space import MOST_BUDGET
 from dqn_dynamic.config.sweep_file import parse_sweep
-from dqn_dynamic.config.writing import entries_for
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
 from dqn_dynamic.system.sources import current_fingerprint, fingerprint
-from dqn_dynamic.version import shipped
+from dqn_dynamic.usercode.sources import LISTED
+from dqn_dynamic.version import shipped_sweeps
 
 MAX_SEEDS = 200
 _MAX_NAME_BYTES = 150
 
 
-@dataclass(frozen=True)
-class Request:
-    """What is None stays as the sweep has it."""
-
-    overrides: Sequence[str] = ()
-    config_dir: Path | None = None
-    config_name: str | None = None
-    name: str | None = None
-    settle: bool | None = None
-    max_seeds: int | None = None
-    code: Sequence[Given] = ()
-    tunes: bool | None = False  # None: if it has a space to tune in
-    budget: int | None = None
-
-
-def shipped_sweeps() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(shipped("sweeps").glob("*.yaml"))}
+def sweep_folder(path: Path) -> Path | None:
+    """`path` under a name of its own if it is a sweep's folder. A part of one is refused."""
+    if not os.path.isfile(path / PLAN_FILE):  # noqa: PTH113  # It also takes a name that is too long.
+        return None
+    real = path.resolve()
+    for depth, part in enumerate((TUNING_FOLDER, "earlier")):
+        if real.parts[-1 - depth :][0] == part and (real.parents[depth] / PLAN_FILE).exists():
+            raise BadInput(
+                f"{path} is a record inside the sweep {real.parents[depth]}, and is left as it is. "
+                f"To go back to its plan, run: dqn-dynamic sweep {path / PLAN_FILE}"
+            )
+    return real if path.name in ("", "..") or path.is_symlink() else path
 
 
-def sweep_folder(target: str) -> Path | None:
-    """The folder of an earlier sweep, if `target` is one."""
-    path = Path(target).expanduser()
-    is_folder = target not in shipped_sweeps() and os.path.isfile(path / "sweep.json")  # noqa: PTH113
-    return (path if path.name not in ("", "..") else path.resolve()) if is_folder else None
+def results_folder(target: str, request: Request) -> Path:
+    """The folder that a sweep's own folder goes in. One that is given by its path stays there."""
+    folder = _folder_named(target)
+    return folder.parent if folder and not request.out else request.root
 
 
 def plan_sweep(target: str, request: Request) -> Plan:
-    """`target` is a shipped sweep's name, a YAML file, or an earlier sweep's folder or plan."""
+    """Plans `target`: a shipped sweep's name, a YAML file, or an earlier sweep's folder or plan."""
     _check_sources()
-    folder, earlier = sweep_folder(target), None
-    path = folder / "sweep.json" if folder else _find(target)
-    if folder and request.tunes is not False and (folder / TUNING / path.name).exists():
-        path = folder / TUNING / path.name if request.tunes or request.budget else path
+    request = replace(
+        request,
+        overrides=[
+            *request.overrides,
+            *(f"compare.{k}={v}" for k, v in request.question().items()),
+        ],
+    )
+    folder = _folder_named(target)
+    path = folder / PLAN_FILE if folder else _sweep_file(target)
     if path.suffix == ".json":
-        earlier = _read_plan(path)
-        recipe = earlier.recipe or _recipe_of_format_1(earlier)
+        earlier = _stored_plan(path, request)
+        plan = _changed_plan(earlier, str(path), request)
         name = folder.name if folder else earlier.name
     else:
-        origin = target if target in shipped_sweeps() else str(path.resolve())
-        text, name = read_text(path), path.stem
+        earlier = None
+        text = read_text(path)
         listed = [
-            path.parent / Path(each).expanduser() for each in parse_sweep(text, str(path)).code
+            path.parent / Path(file).expanduser() for file in parse_sweep(text, str(path)).code
         ]
-        recipe = Recipe(origin, text, code=freeze(listed))
-    recipe, keys = _changed(recipe, request), set(map(key_of, request.overrides))
-
-    is_unchanged = not (request.config_dir or request.config_name or request.code)
-    if earlier and is_unchanged and not keys and not (earlier.tuning or request.tunes):
-        plan = replace(earlier, arms=_under_this_code(earlier.arms), recipe=recipe)
-    else:
-        plan = Planner(recipe, str(path), keys, request.tunes).plan(name, "")
-        if earlier and is_unchanged and keys == {"seed"} and not plan.tuning:
-            plan = replace(plan, arms=_under_this_code(earlier.arms))  # whatever ${oc.env} is now
-    name += "-tuned" * bool(plan.tuning and not earlier)
+        origin = target if target in shipped_sweeps() else str(path.resolve())
+        plan = _planned(Recipe(origin, text, code=freeze(listed)), str(path), request, None)
+        name = f"{path.stem}-tuned" if isinstance(plan, TuningPlan) else path.stem
     plan = replace(
-        plan,
+        _with_budget(plan, request, earlier),
         name=_checked_name(name if request.name is None else request.name),
-        tuning=_tuning(plan, request, earlier),
         max_seeds=_max_seeds(plan, request, earlier.max_seeds if earlier else None),
+        style=read_text(request.style) if request.style else earlier.style if earlier else "",
     )
     return replace(plan, command=_command(plan, earlier, target, request))
 
 
-def plan_trial(request: Request, out: Path | None = None) -> Plan:
+def plan_trial(request: Request) -> Plan:
+    """Plans the one trial that the request's overrides describe."""
     _check_sources()
-    recipe = _changed(Recipe("", ""), request)
-    plan = Planner(recipe, "", set(map(key_of, request.overrides))).plan("", "")
+    plan = _planned(Recipe("", ""), "", request, None)
     if len(plan.trials) > 1:
         raise BadInput(f"These overrides make {len(plan.trials)} trials. Use `sweep`, not `train`.")
-    name = (
-        _trials_folder(plan.trials[0], out) if request.name is None else _checked_name(request.name)
-    )
+    if request.name is None:
+        name = _folder_for_trial(plan.trials[0], request.root)
+    else:
+        name = _checked_name(request.name)
     return replace(plan, name=name, command=shlex.join(_words("train", request)))
 
 
-def _trials_folder(trial: Trial, out: Path | None) -> str:
-    """One for each training and seed, so that a longer trial finds the shorter one."""
-    for path in sorted(out.glob(f"train-*-seed{trial.seed}-*/sweep.json")) if out else ():
-        with suppress(Error):
-            if (
-                Trial(Arm.of(_read_plan(path).arms[0].config), trial.seed).training
-                == trial.training
-            ):
-                return path.parent.name
-    return f"train-{trial.name.removesuffix(trial.arm.id)}{trial.training[0]}"
+def _folder_named(target: str) -> Path | None:
+    return None if target in shipped_sweeps() else sweep_folder(Path(target).expanduser())
 
 
-def results_folder(target: str, out: Path | None) -> Path:
-    """A sweep that is named by its folder stays where it is."""
-    folder = sweep_folder(target)
-    return out or (folder.parent if folder else Path("runs"))
-
-
-def _find(target: str) -> Path:
+def _sweep_file(target: str) -> Path:
     path = shipped_sweeps().get(target) or Path(target).expanduser()
     if os.path.isfile(path):  # noqa: PTH113
         return path
-    nearby = (str(each) for each in path.parent.glob("*.y*ml"))
+    nearby = map(str, path.parent.glob("*.y*ml"))
     hint = suggest(target, [*shipped_sweeps(), *nearby])
     raise BadInput(f"There is no sweep, file or sweep's folder {target}. {hint}")
 
 
 def _read_plan(path: Path) -> Plan:
     try:
-        return Plan.from_json(archive.read_json(path))
+        return plan_from_json(archive.read_json(path))
     except (Damaged, KeyError, TypeError, ValueError):
         raise BadInput(f"{path} is not a plan that dqn-dynamic wrote.") from None
 
 
-def _changed(recipe: Recipe, request: Request) -> Recipe:
+def _stored_plan(path: Path, request: Request) -> Plan:
+    """The plan in `path`, or the search behind it, if that is unfinished or is asked for."""
+    plan = _read_plan(path)
+    search_file = path.parent / TUNING_FOLDER / PLAN_FILE
+    wants_search = plan.is_tuned and (request.tunes or request.budget)
+    if isinstance(plan, TuningPlan) or not (
+        search_file.exists() and (wants_search or not plan.seeds)
+    ):
+        return plan
+    search = _read_plan(search_file)
+    assert isinstance(search, TuningPlan)
+    if not (plan.seeds and plan.recipe and search.recipe):
+        return search
+    # What has been typed since the search ended stays.
+    return replace(
+        search,
+        recipe=replace(
+            search.recipe,
+            code=plan.recipe.code,
+            environment=search.recipe.environment | plan.recipe.environment,
+        ),
+        later_overrides=plan.recipe.overrides,
+        command=plan.command,
+        max_seeds=plan.max_seeds or (search.max_seeds if len(plan.arms) < 2 else None),
+        style=plan.style,
+    )
+
+
+def _changed_plan(earlier: Plan, where: str, request: Request) -> Plan:
+    """An earlier plan with what is typed now. Its files and environment are as they were then."""
+    recipe = earlier.recipe
+    is_typed = request.overrides or request.config_dir or request.config_name or request.code
+    has_code = recipe and recipe.code
+    if not (is_typed or has_code or request.tunes or isinstance(earlier, TuningPlan)):
+        arms = dict.fromkeys(Arm.of(arm.config, arm.choices) for arm in earlier.arms)
+        return replace(earlier, arms=list(arms), notes=_edits_since(earlier))
+    if not recipe:
+        raise BadInput(f"Version 0.1.0 wrote {where}. To change it, name its sweep file instead.")
+    plan = _planned(recipe, where, request, earlier)
+    assert plan.recipe
+    typed = " ".join(request.overrides)
+    if unknown := [
+        n for n in plan.recipe.environment if n not in recipe.environment and n not in typed
+    ]:
+        # Version 0.2.0 did not store the environment, so it has to give the same arms again.
+        again = Planner(recipe, where, (), tunes=None).plan()
+        if [arm.settings for arm in again.arms] != [arm.settings for arm in earlier.arms]:
+            raise BadInput(f"{where} was planned with another ${unknown[0]}. Set it as it was.")
+    if isinstance(plan, TuningPlan) and isinstance(earlier, TuningPlan):
+        plan = replace(plan, later_overrides=_not_typed_again(earlier.later_overrides, request))
+    return replace(plan, notes=(*plan.notes, *_edits_since(plan)))
+
+
+def _planned(recipe: Recipe, where: str, request: Request, earlier: Plan | None) -> Plan:
+    """Plans the recipe with the request's changes, after a rehearsal if its code has a new use."""
+    recipe = _changed_recipe(recipe, request)
     typed = set(map(key_of, request.overrides))
-    kept = [text for text in recipe.overrides if key_of(text) not in typed]
-    recipe = replace(recipe, overrides=[*kept, *request.overrides])
-    added = freeze(request.code)
-    staying = [each for each in recipe.code if each.name not in [new.name for new in added]]
-    recipe = replace(recipe, code=[*staying, *added])
+    planner = Planner(recipe, where, typed, request.tunes)
+    plan = planner.plan()
+    if not recipe.code:
+        return plan
+    configs = {_use_of_code(config): config for config in planner.configs}
+    if earlier and earlier.recipe and earlier.recipe.code == recipe.code and not request.code:
+        for arm in earlier.arms:
+            configs.pop(_use_of_code(arm.config), None)
+        if not configs:
+            return plan
+    code = with_all_it_uses(recipe.code, list(configs.values()))
+    if code == recipe.code:
+        return plan
+    return Planner(replace(recipe, code=code), where, typed, request.tunes).plan()
+
+
+def _use_of_code(config: Config) -> str:
+    return repr([config.learner, config.game, config.own.settings])
+
+
+def _changed_recipe(recipe: Recipe, request: Request) -> Recipe:
+    typed_words = set(re.findall(r"\w+", " ".join(request.overrides)))
+    recipe = replace(
+        recipe,
+        overrides=[*_not_typed_again(recipe.overrides, request), *request.overrides],
+        code=freeze(request.code, recipe.code),
+        environment={k: v for k, v in recipe.environment.items() if k not in typed_words},
+    )
     if request.config_dir:
         if not request.config_dir.is_dir():
             raise BadInput(f"--config-dir {request.config_dir} is not a folder.")
@@ -152,42 +217,37 @@ def _changed(recipe: Recipe, request: Request) -> Recipe:
     return recipe
 
 
-def _under_this_code(arms: list[Arm]) -> list[Arm]:
-    return list(dict.fromkeys(Arm.of(arm.config, arm.choices) for arm in arms))
+def _not_typed_again(overrides: list[str], request: Request) -> list[str]:
+    typed = set(map(key_of, request.overrides))
+    return [text for text in overrides if key_of(text) not in typed]
 
 
-def _recipe_of_format_1(plan: Plan) -> Recipe:
-    """Version 0.1.0 stored only the arms. This is a sweep file that gives them."""
-    variants: dict[str, dict[str, Any]] = {}
-    configs = [(arm.config.variant, arm.config) for arm in plan.arms]
-    for (name, _), entry in zip(configs, entries_for(configs), strict=True):
-        variants.setdefault(name, {}).update(entry)
-    axes: dict[str, list[Any]] = {
-        key: [arm.settings[key] for arm in plan.arms if key in arm.settings]
-        for key in dict.fromkeys([*plan.axes, "variant"])
-    }
-    first = next(iter(variants.values()))
-    shared = {k: v for k, v in first.items() if all(e.get(k) == v for e in variants.values())}
-    text = {
-        "question": plan.question,
-        "axes": {key: values for key, values in axes.items() if values} | {"seed": plan.seeds},
-        "settings": {key: value for key, value in shared.items() if key not in axes},
-        "variants": {
-            name: {key: value for key, value in own.items() if key not in shared | axes}
-            for name, own in variants.items()
-        },
-    }
-    return Recipe(origin_of(plan), json.dumps(text, ensure_ascii=False))
+def _edits_since(plan: Plan) -> tuple[str, ...]:
+    """A note for each file that a stored plan uses as it was, though it has been edited since."""
+    if not plan.recipe:
+        return ()
+    listed = [s.path for s in plan.recipe.code if s.kind == LISTED and Path(s.path).is_file()]
+    options = shlex.join(word for path in listed for word in ("--code", path))
+    advice = f"add {options}" if listed else "pass your functions as code= again"
+    edits = dict.fromkeys(changed_files(plan.recipe.code), advice)
+    with suppress(BadInput):
+        origin = Path(plan.recipe.origin)
+        if origin.is_absolute() and read_text(origin) != plan.recipe.text:
+            edits[str(origin)] = "name that file in place of the folder"
+    return tuple(
+        f"{path} now differs from this sweep's copy, which is used. To use the edit, {how}."
+        for path, how in edits.items()
+    )
 
 
-def origin_of(plan: Plan) -> str:
-    """The shipped sweep or the file that it came from. Format 1 has only its command to tell."""
-    if plan.recipe:
-        return plan.recipe.origin
-    _, verb, target, *_ = [*shlex.split(plan.command), "", "", ""]
-    if verb != "sweep":
-        return ""
-    return target if target in shipped_sweeps() else str(Path(target).resolve())
+def _folder_for_trial(trial: Trial, out: Path) -> str:
+    """One for each training and seed, so that a longer trial finds the shorter one."""
+    for path in sorted(out.glob(f"train-*-seed{trial.seed}-*/{PLAN_FILE}")):
+        with suppress(Error):
+            stored = Trial(Arm.of(_read_plan(path).arms[0].config), trial.seed)
+            if stored.training == trial.training:
+                return path.parent.name
+    return f"train-{trial.name.removesuffix(trial.arm.id)}{trial.training[0]}"
 
 
 def _checked_name(name: str) -> str:
@@ -197,19 +257,27 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _tuning(plan: Plan, request: Request, earlier: Plan | None) -> Tuning | None:
-    if request.budget is not None and not (plan.tuning and 1 <= request.budget <= MOST_BUDGET):
+def _with_budget(plan: Plan, request: Request, earlier: Plan | None) -> Plan:
+    budget = request.budget
+    if budget is not None and not (isinstance(plan, TuningPlan) and 1 <= budget <= MOST_BUDGET):
         raise BadInput(f"--budget takes 1 to {MOST_BUDGET:,} trials, and a range to tune in.")
-    budget = request.budget or (earlier.tuning.budget if earlier and earlier.tuning else BUDGET)
-    return plan.tuning and replace(plan.tuning, budget=budget)
+    if isinstance(earlier, TuningPlan):
+        budget = budget or earlier.tuning.budget
+    if budget and isinstance(plan, TuningPlan):
+        return replace(plan, tuning=replace(plan.tuning, budget=budget))
+    return plan
 
 
 def _max_seeds(plan: Plan, request: Request, earlier: int | None) -> int | None:
-    if not (request.settle or (request.settle is None and earlier)):
+    settles = bool(earlier) if request.settle is None else request.settle
+    if not settles:
         if request.max_seeds is not None:
             raise BadInput("--max-seeds is the limit of --settle, which is not given.")
+        if any(key_of(text).startswith("compare.precision") for text in request.overrides):
+            raise BadInput("--precision is the goal of --settle, which is not given.")
         return None
-    listed, most = len(plan.seeds), MAX_TRIALS // len(plan.arms)
+    listed = len(plan.seeds)
+    most = MAX_TRIALS // len(plan.arms)
     if request.max_seeds is not None and not listed <= request.max_seeds <= most:
         raise BadInput(
             f"--max-seeds takes {listed:,}, the seeds listed, to {most:,} for this sweep."
@@ -220,25 +288,35 @@ def _max_seeds(plan: Plan, request: Request, earlier: int | None) -> int | None:
 
 
 def _command(plan: Plan, earlier: Plan | None, target: str, request: Request) -> str:
-    if earlier and request == Request(tunes=request.tunes):
+    """The commands that make this plan again, one on a line."""
+    if earlier and request.name == earlier.name:
+        request = replace(request, name=None)
+    words = _words("tune" if isinstance(plan, TuningPlan) else "sweep", request)
+    options = (request.settle, request.max_seeds, request.budget)
+    if earlier and not words[2:] and options == (None, None, None):
         return earlier.command
-    words = _words("tune" if plan.tuning else "sweep", request)
     words.insert(2, target)
-    words += ["--budget", str(plan.tuning.budget)] if plan.tuning else []
-    words += (
-        ["--settle"] if plan.max_seeds else ["--no-settle"] if earlier and earlier.max_seeds else []
-    )
-    words += ["--max-seeds", str(plan.max_seeds)] if plan.max_seeds not in (None, MAX_SEEDS) else []
+    if isinstance(plan, TuningPlan):
+        words += ["--budget", str(plan.tuning.budget)]
+    if plan.max_seeds:
+        words.append("--settle")
+    elif earlier and earlier.max_seeds:
+        words.append("--no-settle")
+    if plan.max_seeds not in (None, MAX_SEEDS):
+        words += ["--max-seeds", str(plan.max_seeds)]
     steps = [*(earlier.command.splitlines() if earlier else ()), shlex.join(words)]
     return "\n".join(step for step, _ in groupby(steps))
 
 
 def _words(command: str, request: Request) -> list[str]:
-    options = {"config-dir": request.config_dir, "config-name": request.config_name}
-    options["name"] = request.name
-    given = [word for flag, value in options.items() if value for word in (f"--{flag}", str(value))]
-    given += [word for each in request.code if not callable(each) for word in ("--code", str(each))]
-    return ["dqn-dynamic", command, *request.overrides, *given]
+    words = ["dqn-dynamic", command, *request.overrides]
+    for name in ("config_dir", "config_name", "name", "style"):
+        if value := getattr(request, name):
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    for code in request.code:
+        if not callable(code):
+            words += ["--code", str(code)]
+    return words
 
 
 def _check_sources() -> None:

@@ -7,30 +7,33 @@ from typing import Any
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.settings import show
 
-BUDGET, MOST_BUDGET = 60, 10_000  # in full-length trials, for each arm
-SEEDS = range(10**9, 2 * 10**9)  # tuning's own, which never judge
-TUNING = "tuning"  # the folder, inside a sweep's, of the plan and the trials that tuned it
-_EDGE = 0.05
+BUDGET = 60  # in full-length trials, for each arm
+MOST_BUDGET = 10_000
+SEEDS = range(10**9, 2 * 10**9)  # for tuning alone, so that no verdict uses them
+_EDGE = 0.05  # A winner within this share of an end of its range gets a warning.
 
 
 @dataclass(frozen=True)
 class Range:
     """An interval, or with `choices` a list."""
 
-    low: float = 0
-    high: float = 0
+    low: int | float = 0
+    high: int | float = 0
     is_log: bool = False
     choices: list[Any] | None = None
 
     def __str__(self) -> str:
         if self.choices:
             return f"one of {', '.join(map(show, self.choices))}"
-        return f"{self.low:g} to {self.high:g}" + ", on a log scale" * self.is_log
+        ends = f"{self.low:g} to {self.high:g}"
+        return f"{ends}, on a log scale" if self.is_log else ends
 
     def extremes(self) -> list[Any]:
+        """The two ends, or all the choices."""
         return self.choices or [self.low, self.high]
 
     def checked(self, origin: str, is_whole: bool) -> "Range":
+        """The same range, in whole numbers if the setting takes those. Refuses an empty one."""
         if self.choices is not None:
             if len(set(map(show, self.choices))) < 2:
                 raise BadInput(f"{origin}: there is nothing to choose between.")
@@ -55,9 +58,11 @@ class Range:
 
 @dataclass(frozen=True)
 class Tuning:
+    """The range of each setting to tune, and how many trials' time each arm gets."""
+
     space: dict[str, Range]
     budget: int = BUDGET
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Tuning":
-        return cls({key: Range(**each) for key, each in stored["space"].items()}, stored["budget"])
+        return cls({key: Range(**ends) for key, ends in stored["space"].items()}, stored["budget"])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from dqn_dynamic.config.files import Entry, Layer, parse_yaml
-from dqn_dynamic.config.keys import is_hydras, note_on_hydras
+from dqn_dynamic.config.overrides import is_hydra_key, note_on_hydra_key
 from dqn_dynamic.errors import BadInput, suggest
 
 _SECTIONS = ("question", "axes", "settings", "variants", "compare", "code", "tune")
@@ -11,6 +11,8 @@ _SECTIONS = ("question", "axes", "settings", "variants", "compare", "code", "tun
 
 @dataclass
 class SweepFile:
+    """The sections of a sweep file, as they are written."""
+
     question: str = ""
     axes: Layer = field(default_factory=dict)
     settings: Layer = field(default_factory=dict)
@@ -22,7 +24,9 @@ class SweepFile:
 
 
 def parse_sweep(text: str, where: str) -> SweepFile:
-    sweep, document = SweepFile(), parse_yaml(text, where)
+    """Reads a sweep file's `text`. Error messages call the file `where`."""
+    sweep = SweepFile()
+    document = parse_yaml(text, where)
     if not document.entries:
         raise BadInput(f"{where} is empty. A sweep file needs at least `axes:`.")
     for keys, entry in document.entries.items():
@@ -31,7 +35,7 @@ def parse_sweep(text: str, where: str) -> SweepFile:
                 sweep.question = str(entry.value or "")
             case ("code",):
                 listed = entry.value if isinstance(entry.value, list) else [entry.value]
-                sweep.code = [str(each) for each in listed if each is not None]
+                sweep.code = [str(file) for file in listed if file is not None]
             case ("compare", "reference", arm):
                 earlier = sweep.compare.get("reference", Entry({}, entry.origin))
                 sweep.compare["reference"] = Entry(
@@ -52,8 +56,8 @@ def parse_sweep(text: str, where: str) -> SweepFile:
                     section, "indented `key: value` lines"
                 )
                 raise BadInput(f"{entry.origin}: {'.'.join(keys)} takes {shape}.")
-            case _ if is_hydras(".".join(keys)):
-                sweep.notes.append(note_on_hydras(".".join(keys), entry.origin))
+            case _ if is_hydra_key(".".join(keys)):
+                sweep.notes.append(note_on_hydra_key(".".join(keys), entry.origin))
             case (section, *_) if section not in document.anchors:
                 hint = suggest(section, _SECTIONS)
                 raise BadInput(f"{entry.origin}: a sweep file has no section {section}. {hint}")

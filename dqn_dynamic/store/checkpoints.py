@@ -1,13 +1,14 @@
 """A trial under way: where it can start from, its checkpoints, and in the end its result.
 
-A checkpoint is the latest snapshot, and beside it a file to which each slice's curves are added.
-Neither a slice nor a save costs more as the trial gets longer.
+A checkpoint is the latest snapshot. Beside it is a file of *segments*, each of which holds the
+curves of one slice. Neither a slice nor a save costs more as the trial gets longer.
 """
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,163 +18,192 @@ from dqn_dynamic.archive import Meta
 from dqn_dynamic.config.identity import TRAINING_DIGITS
 from dqn_dynamic.config.plan import Trial
 from dqn_dynamic.errors import Damaged
-from dqn_dynamic.store import format1
 from dqn_dynamic.store.curves import Arrays
-from dqn_dynamic.store.inventory import Failure, Inventory, Result, check_holds
-from dqn_dynamic.training.totals import divergence
+from dqn_dynamic.store.inventory import Failure, Inventory, Result, check_holds, read_trial
 
-DELETIONS = "deletion_record"  # a row for each deletion, which begins with its episode
-_HEADER = struct.Struct("<QQ")  # a segment's last episode, and its bytes
+DELETIONS = "deletion_record"  # It has a row for each deletion, which begins with its episode.
+SEGMENT_HEADER = struct.Struct("<QQ")  # a segment's last episode, and its length in bytes
 
 
 @dataclass(frozen=True)
 class Start:
+    """A stored result or checkpoint with a trial's training and seed, and no more episodes."""
+
     path: Path
     episode: int
     obstacle: str  # why the trial cannot go on from it, if so
 
 
 class Starts:
-    """The stored trials that others can go on from: those with the same training and seed."""
+    """Finds the stored trials that others can go on from."""
 
     def __init__(self, inventory: Inventory) -> None:
-        self._inventory, self._paths = inventory, defaultdict(list)
+        self._inventory = inventory
+        self._paths: dict[tuple[str, int], list[Path]] = defaultdict(list)
         for (arm, seed), path in (*inventory.checkpoints.items(), *inventory.results.items()):
             self._paths[arm[:TRAINING_DIGITS], seed].append(path)
 
     def add(self, trial: Trial, result: Result) -> None:
+        """Notes a result that has just been written."""
         self._paths[trial.training].append(result.path)
 
     def of(self, trial: Trial) -> list[Start]:
-        """The best first."""
-        found = []
+        """The trial's starts, with the best first."""
+        starts = []
         for path in self._paths.get(trial.training, ()):
-            meta = self._inventory.attempt(path, archive.read_meta)
-            if meta and meta["episode"] <= trial.arm.config.episodes:
-                found.append(Start(path, meta["episode"], _obstacle(trial, meta)))
+            meta = self._inventory.attempt(path, read_trial)
+            if meta and meta["episode"] <= trial.arm.config.episodes and not meta.get("divergence"):
+                starts.append(Start(path, meta["episode"], _obstacle(trial, meta)))
         own = self._inventory.checkpoints.get(trial.key)
-        return sorted(found, key=lambda s: (bool(s.obstacle), -s.episode, s.path != own))
+        return sorted(starts, key=lambda s: (bool(s.obstacle), -s.episode, s.path != own))
 
 
 def _obstacle(trial: Trial, meta: Meta) -> str:
     config = trial.arm.config
     if config.q.final_rate_share != 1 and meta["config"]["episodes"] != config.episodes:
         return "a falling learning rate depends on the number of episodes"
-    if meta["episode"] < config.episodes and not meta.get("has_state", "summary" not in meta):
+    if meta["episode"] < config.episodes and not meta["has_state"]:
         return "version 0.1.0 kept no training state with a result"
     return ""
 
 
-class Work:
-    """All that the driver holds of a trial under way."""
+class Checkpoint:
+    """A trial's latest snapshot, and its curves so far. It begins at the trial's best start."""
 
     def __init__(self, trial: Trial, inventory: Inventory, starts: Starts) -> None:
-        self.trial, self._inventory, self._folder = trial, inventory, inventory.folder
-        self.snapshot, self.episode, self.is_saved = b"", 0, True
-        self._segments: list[tuple[int, bytes]] = []
-        self._segments_saved = 0
+        self.snapshot = b""
+        self.episode = 0
+        self._trial = trial
+        self._inventory = inventory
+        self._folder = inventory.folder
+        self._path = self._folder.checkpoint(trial.name)
+        self._unsaved: list[tuple[int, bytes]] = []  # segments, each after its last episode
+        self._saved_episode = 0  # where the segments on disk end
+        self._is_saved = True
         for start in starts.of(trial):
             if not start.obstacle and inventory.attempt(start.path, self._resume):
                 break
 
     def advance(self, snapshot: bytes, curves: bytes) -> None:
+        """Takes what a slice handed back."""
         if snapshot and snapshot != self.snapshot:
-            self.snapshot, self.is_saved = snapshot, False
+            self.snapshot = snapshot
             self.episode = archive.read_meta(snapshot)["episode"]
-            self._segments += [(self.episode, curves)] if curves else []
+            self._is_saved = False
+            if curves:
+                self._unsaved.append((self.episode, curves))
 
     def save(self) -> None:
-        if self.is_saved:
+        """Writes the checkpoint, if the trial has moved on since the last time."""
+        if self._is_saved:
             return
         self._folder.check_in_place()
-        path, new = self._folder.checkpoint(self.trial.name), self._segments[self._segments_saved :]
-        content = b"".join(_HEADER.pack(episode, len(data)) + data for episode, data in new)
+        segments = (SEGMENT_HEADER.pack(end, len(data)) + data for end, data in self._unsaved)
+        write = archive.append if self._saved_episode else archive.write
         # The curves go first, so that they always reach at least as far as the snapshot.
-        (archive.append if self._segments_saved else archive.write)(_curves_file(path), content)
-        archive.write(path, self.snapshot)
-        self._segments_saved, self.is_saved = len(self._segments), True
-        self._replace_checkpoint(path)
+        write(_curves_file(self._path), b"".join(segments))
+        archive.write(self._path, self.snapshot)
+        self._unsaved.clear()
+        self._saved_episode = self.episode
+        self._is_saved = True
+        self._replace_checkpoint(self._path)
 
     def finish(self) -> Result:
+        """Writes the result, whose last slice has been taken, and removes the checkpoint."""
         self._folder.check_in_place()
-        path, meta = self._folder.result(self.trial.name), archive.read_meta(self.snapshot)
-        curves = ((f"curves/{name}", array) for name, array in _joined(self._segments))
-        archive.write(path, archive.extended(self.snapshot, curves))
+        path = self._folder.result(self._trial.name)
+        meta = archive.read_meta(self.snapshot)
+
+        def segments() -> Iterator[bytes]:
+            yield from _saved_segments(self._path, self._saved_episode)
+            yield from (data for _, data in self._unsaved)
+
+        curves = ((f"curves/{name}", array) for name, array in _joined(segments))
+        archive.write(path, self.snapshot, curves)
         self._replace_checkpoint(None)
         return Result(path, meta["summary"], meta["provenance"])
 
     def fail(self, reason: str, trace: str, diverged: bool) -> Failure:
+        """Writes the failure. The checkpoint stays, for a later try to go on from."""
         self.save()
         self._folder.check_in_place()
-        path, config = self._folder.failure(self.trial.name), self.trial.config.model_dump()
-        record = {"config": config, "code": self.trial.arm.code, "reason": reason, "trace": trace}
-        archive.write(path, archive.versioned_json(record))
+        path = self._folder.failure(self._trial.name)
+        record = {"config": self._trial.config.model_dump(), "code": self._trial.arm.code}
+        archive.write(path, archive.versioned_json(record | {"reason": reason, "trace": trace}))
         return Failure(path, reason, diverged)
 
     def _resume(self, path: Path) -> bool:
-        meta = archive.read_meta(path, verify=True)
-        check_holds(self.trial, meta, path, skip=("episodes", "evaluation."))
-        if divergence(curves := read_records(path)):
-            return False
-        self.snapshot = path.read_bytes() if meta["format"] > 1 else format1.as_snapshot(path)
-        self.episode, self._segments = (
-            meta["episode"],
-            [(meta["episode"], archive.pack({}, curves))],
-        )
+        meta = read_trial(path, verify=True)
+        check_holds(self._trial, meta, path, skip=("episodes", "evaluation."))
+        self._unsaved = [(meta["episode"], archive.pack({}, _records(path)))]
+        self.snapshot = read_snapshot(path)
+        self.episode = meta["episode"]
         return True
 
     def _replace_checkpoint(self, path: Path | None) -> None:
-        """An earlier one may have another name, from format 1 or from another variant."""
-        if (earlier := self._inventory.checkpoints.pop(self.trial.key, None)) and earlier != path:
+        """An earlier one may have another name, such as that of another variant."""
+        earlier = self._inventory.checkpoints.pop(self._trial.key, None)
+        if earlier and earlier != path:
             remove(earlier)
         if path:
-            self._inventory.checkpoints[self.trial.key] = path
+            self._inventory.checkpoints[self._trial.key] = path
+
+
+def read_snapshot(path: Path) -> bytes:
+    """A result or a checkpoint as a trainer takes it: without its curves."""
+    names = [name for name in archive.array_names(path) if not name.startswith("curves/")]
+    return archive.pack(read_trial(path), {name: archive.read_array(path, name) for name in names})
 
 
 def read_curves(path: Path) -> Arrays:
-    """Those with a row for each episode."""
-    return {name: array for name, array in read_records(path).items() if name != DELETIONS}
+    """The records of a result or a checkpoint that have a row for each episode."""
+    return {name: rows for name, rows in _records(path) if name != DELETIONS}
 
 
-def read_records(path: Path) -> Arrays:
-    """Of a result, or of a checkpoint as far as its snapshot."""
-    meta = archive.read_meta(path)
-    if meta["format"] == 1 or path.parent.name != "checkpoints":
-        return archive.read_arrays(path, "curves/")
-    content = _curves_file(path).read_bytes() if _curves_file(path).exists() else b""
-    segments, at, episode = [], 0, 0
-    while episode < meta["episode"]:
-        if at + _HEADER.size > len(content):
-            path.stat()  # or the trial has just ended, and both files are gone
-            raise Damaged(f"{path} is damaged (its curves end at episode {episode})")
-        episode, size = _HEADER.unpack_from(content, at)
-        at += _HEADER.size + size
-        segments.append((episode, content[at - size : at]))
-    try:
-        return {
-            name: rows[rows[:, 0] <= meta["episode"]]
-            if name == DELETIONS
-            else rows[: meta["episode"]]
-            for name, rows in _joined(segments)
-        }
-    except Damaged:
-        raise Damaged(f"{path} is damaged (its curves fail their checksum)") from None
+def read_deletions(path: Path) -> np.ndarray | None:
+    """[deletions, columns], if the trial recorded them."""
+    return next((rows for name, rows in _records(path) if name == DELETIONS), None)
 
 
 def files_of(path: Path) -> list[Path]:
-    return [each for each in (path, _curves_file(path)) if each.exists()]
+    """A trial's file, with the curves beside it if it is a checkpoint."""
+    return [file for file in (path, _curves_file(path)) if file.exists()]
 
 
 def remove(path: Path) -> None:
-    for each in files_of(path):
-        each.unlink()
+    for file in files_of(path):
+        file.unlink()
 
 
 def _curves_file(checkpoint: Path) -> Path:
     return checkpoint.with_suffix(".curves")
 
 
-def _joined(segments: list[tuple[int, bytes]]) -> Iterator[tuple[str, np.ndarray]]:
-    """A curve at a time, since all of a long trial's take hundreds of MB."""
-    for name in archive.array_names(segments[0][1]):
-        yield name, np.concatenate([archive.read_arrays(data, name)[""] for _, data in segments])
+def _records(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Of a result, or of a checkpoint as far as its snapshot."""
+    names = [name for name in archive.array_names(path) if name.startswith("curves/")]
+    if names or path.parent.name != "checkpoints":
+        yield from ((n.removeprefix("curves/"), archive.read_array(path, n)) for n in names)
+        return
+    episode = archive.read_meta(path)["episode"]
+    try:
+        for name, rows in _joined(partial(_saved_segments, path, episode)):
+            yield name, rows[rows[:, 0] <= episode] if name == DELETIONS else rows[:episode]
+    except (Damaged, FileNotFoundError, struct.error):
+        path.stat()  # If the trial has just ended, both files are gone, and neither is damaged.
+        raise Damaged(f"{path} is damaged (its curves are cut short or unreadable)") from None
+
+
+def _saved_segments(checkpoint: Path, last_episode: int) -> Iterator[bytes]:
+    if last_episode:
+        with _curves_file(checkpoint).open("rb") as file:
+            episode = 0
+            while episode < last_episode:
+                episode, size = SEGMENT_HEADER.unpack(file.read(SEGMENT_HEADER.size))
+                yield file.read(min(size, 1 << 31))
+
+
+def _joined(segments: Callable[[], Iterable[bytes]]) -> Iterator[tuple[str, np.ndarray]]:
+    """One curve at a time, since all those of a long trial take hundreds of MB."""
+    for name in archive.array_names(next(iter(segments()))):
+        yield name, np.concatenate([archive.read_array(data, name) for data in segments()])

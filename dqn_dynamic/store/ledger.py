@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
 from dqn_dynamic import archive
 from dqn_dynamic.config.space import Tuning
 from dqn_dynamic.errors import Damaged
@@ -11,6 +13,8 @@ from dqn_dynamic.store.folder import SweepFolder
 
 @dataclass
 class Candidate:
+    """One setting that a search has tried."""
+
     number: int
     values: dict[str, Any]
     spent: float  # of the budget, by the time that it was judged
@@ -24,12 +28,15 @@ class Candidate:
 
     @property
     def score(self) -> float | None:
-        values = [each for each in self.scores if each is not None]
+        """Its mean at full length, unless it was cut or diverged."""
+        values = [score for score in self.scores if score is not None]
         return sum(values) / len(values) if values and len(values) == len(self.scores) else None
 
 
 @dataclass
 class ArmLedger:
+    """One arm's search."""
+
     label: str
     candidates: list[Candidate]
     winner: int | None = None  # its number, once the search has ended
@@ -42,6 +49,8 @@ class ArmLedger:
 
 @dataclass
 class Ledger:
+    """The searches of all arms, which maximise or minimise `measure`."""
+
     tuning: Tuning
     measure: str
     arms: list[ArmLedger]
@@ -56,16 +65,12 @@ class Ledger:
     def read(cls, folder: SweepFolder) -> "Ledger | None":
         """None without one, or with a damaged one, which `tune` writes again."""
         try:
-            stored = archive.read_json(folder.ledger)
-            arms = [
-                ArmLedger(**arm | {"candidates": [Candidate(**each) for each in arm["candidates"]]})
-                for arm in stored["arms"]
-            ]
-            return cls(Tuning.from_json(stored["tuning"]), stored["measure"], arms, stored["files"])
-        except (FileNotFoundError, Damaged, KeyError, TypeError):
+            return TypeAdapter(cls).validate_python(archive.read_json(folder.ledger))
+        except (FileNotFoundError, Damaged, ValidationError):
             return None
 
     def edges(self, arm: ArmLedger) -> list[str]:
+        """A line for each of the winner's values that lies near an end of its range."""
         return [
             f"{arm.label}: {key}={value} is at the {edge} end of {self.tuning.space[key]}"
             for key, value in arm.winning_values.items()

@@ -2,58 +2,116 @@
 
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
+from dqn_dynamic.errors import Error
 from dqn_dynamic.store.folder import Say
-from dqn_dynamic.sweep.pool import Pool
 from dqn_dynamic.system.signals import Stop
 from dqn_dynamic.training.jobs import Job, Slice, State
+from dqn_dynamic.training.worker import advance
 
 MOST_RETRIES = 3  # in a row, with no progress between them
+
+
+class Pool(Protocol):
+    """Where slices run. It answers each job with one slice, under the same name."""
+
+    capacity: int  # how many jobs it can run at once
+
+    def has_room(self, gpus: float) -> bool:
+        """Whether a job that needs this share of a GPU could start now."""
+
+    def expect(self, trials: int, gpus: float) -> None:
+        """Learns how much work is left, which an autoscaler wants to know."""
+
+    def submit(self, name: str, job: Job, gpus: float) -> None:
+        """Starts a job."""
+
+    def poll(self, timeout: float) -> list[tuple[str, Slice]]:
+        """The answers that have come, after waiting up to `timeout` seconds for the first."""
+
+
+class InProcessPool:
+    """Runs one job at a time in this process. A trial that raises is left to the debugger."""
+
+    capacity = 1
+
+    def __init__(self, stop: Stop) -> None:
+        self._stop = stop
+        self._jobs: list[tuple[str, Job]] = []
+
+    def has_room(self, gpus: float) -> bool:
+        return not self._jobs
+
+    def expect(self, trials: int, gpus: float) -> None:
+        pass
+
+    def submit(self, name: str, job: Job, gpus: float) -> None:
+        self._jobs.append((name, job))
+
+    def poll(self, timeout: float) -> list[tuple[str, Slice]]:
+        name, job = self._jobs.pop()
+        done = advance(job, self._stop.requested)
+        if done.state is State.REFUSED:
+            raise Error("dqn-dynamic's sources were edited while they were being loaded.")
+        return [(name, done)]
 
 
 class Task(Protocol):
     """A trial or a match under way."""
 
-    name: str
-    label: str
+    name: str  # unique among the tasks
+    label: str  # for the user
     gpus: float
 
-    def is_wanted(self) -> bool: ...
+    def is_wanted(self) -> bool:
+        """Whether its result may still count."""
 
     def job(self, workers: int) -> Job:
-        """Its next slice."""
+        """Its next slice, for a pool with that many workers."""
 
-    def take(self, done: Slice) -> None: ...
+    def take(self, done: Slice) -> None:
+        """Takes the answer to its last job."""
 
     def place(self) -> str:
         """How far it is, such as `episode 300`."""
 
-    def save(self) -> None: ...
+    def save(self) -> None:
+        """Stores how far it is, because the launch is ending."""
 
 
 T = TypeVar("T", bound=Task)
 
 
 class Agenda(Protocol[T]):
+    """Where the tasks come from."""
+
     def ask(self) -> T | None:
         """A task not yet asked for, or None until more have ended."""
 
     def demand(self) -> tuple[int, float]:
-        """The tasks that are known to be left, and their GPUs."""
+        """The number of tasks that are known to be left, and their GPUs."""
 
     def show(self, running: list[T]) -> None:
-        """Called about once a second."""
+        """Shows the progress. It is called about once a second."""
 
 
 class Scheduler(Generic[T]):
-    def __init__(self, agenda: Agenda[T], say: Say) -> None:
-        self._agenda, self._say = agenda, say
+    """Runs an agenda's tasks. `on_tick` is called whenever their progress is shown."""
+
+    def __init__(
+        self, agenda: Agenda[T], say: Say, on_tick: Callable[[], None] = lambda: None
+    ) -> None:
+        self._agenda = agenda
+        self._say = say
+        self._on_tick = on_tick
         self._waiting: deque[T] = deque()
         self._running: dict[str, T] = {}
         self._losses: Counter[str] = Counter()
 
     def run(self, pool: Pool, stop: Stop) -> None:
+        """Returns when no task is left or a stop has come, with the unfinished ones saved."""
         show_at = 0.0
         try:
             while not stop.requested() and self._fill(pool):
@@ -61,6 +119,8 @@ class Scheduler(Generic[T]):
                     tasks, gpus = self._agenda.demand()
                     pool.expect(max(tasks, len(self._running)), gpus)
                     self._agenda.show(list(self._running.values()))
+                    self._on_tick()
+                    # Showing takes longer as a sweep grows, and must stay a small share.
                     show_at = began + max(1.0, 50 * (time.monotonic() - began))
                 answers = [(self._running.pop(name), done) for name, done in pool.poll(0.1)]
                 for task, done in answers:
@@ -74,7 +134,8 @@ class Scheduler(Generic[T]):
     def _fill(self, pool: Pool) -> bool:
         """Returns whether anything that is wanted is left."""
         while self._waiting or self._ask():
-            if not (task := self._waiting[0]).is_wanted():
+            task = self._waiting[0]
+            if not task.is_wanted():
                 self._waiting.popleft()
             elif pool.has_room(task.gpus):
                 self._running[task.name] = self._waiting.popleft()
@@ -93,7 +154,7 @@ class Scheduler(Generic[T]):
             reason = f"its worker was lost {MOST_RETRIES + 1} times ({done.reason})"
             done = Slice(State.FAILED, reason=reason)
         if done.state in (State.PAUSED, State.LOST, State.REFUSED):
-            self._waiting.appendleft(task)  # ahead of one that has not begun
+            self._waiting.appendleft(task)  # It goes ahead of those that have not begun.
         if done.state is State.LOST and not stop.requested():
             self._losses[task.name] += 1
             self._say(

@@ -39,11 +39,6 @@ def kernel_cache() -> Path:
     return cache_root() / "-".join([*parts, *options]).rstrip("-")
 
 
-def old_kernel_caches() -> list[Path]:
-    caches = cache_root().glob(f"{'[0-9a-f]' * 16}-*-{sys.implementation.name}-*/")
-    return sorted(path for path in caches if not path.name.startswith(fingerprint()))
-
-
 def _is_usable(folder: Path) -> bool:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -56,5 +51,6 @@ def _is_usable(folder: Path) -> bool:
 
 
 def _is_private(folder: Path) -> bool:
-    found = folder.lstat()
-    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o022
+    status = folder.lstat()
+    is_ours = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
+    return is_ours and not status.st_mode & 0o022

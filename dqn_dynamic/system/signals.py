@@ -12,15 +12,21 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 
 
 class Interrupted(Error):
+    """A stop signal has ended the command, which has saved its work."""
+
     prefix = ""
 
-    def __init__(self, message: str, number: int) -> None:
-        super().__init__(message)
-        self.signal, self.exit_code = number, 128 + number
+    def __init__(self, number: int, what_is_kept: str) -> None:
+        self.signal = number
+        self.exit_code = 128 + number
+        self.what_happened = f"Stopped by {signal.Signals(number).name}, {what_is_kept}."
+        super().__init__(f"{self.what_happened} Run the same command again to go on.")
 
 
 @dataclass
 class Stop:
+    """The number of the stop signal that has come, or 0."""
+
     signal: int = 0
 
     def requested(self) -> bool:
@@ -29,10 +35,12 @@ class Stop:
 
 @contextmanager
 def catch_stop_signals() -> Iterator[Stop]:
-    stop, previous = Stop(), {}
+    """Yields a flag that the signals set, and puts the earlier handlers back afterwards."""
+    stop = Stop()
+    previous = {}
     if threading.current_thread() is threading.main_thread():
         for number in STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
                 previous[number] = signal.signal(number, lambda n, _: setattr(stop, "signal", n))
     try:
         yield stop

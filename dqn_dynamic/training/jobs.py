@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from dqn_dynamic.usercode.loading import Source
+from dqn_dynamic.usercode.sources import Source
 
 ENGINE = "gtp:"  # begins an opponent that is a command
 
 
 class State(StrEnum):
+    """How a slice ended."""
+
     PAUSED = "paused"
     FINISHED = "finished"
     DIVERGED = "diverged"
@@ -24,7 +26,9 @@ class State(StrEnum):
 
 
 class TrialJob(NamedTuple):
-    settings: dict[str, Any]
+    """A slice of a trial, which goes on from `snapshot` for about `seconds`."""
+
+    settings: dict[str, Any]  # the config
     code: str  # as the trial's identity has it
     fingerprint: str  # of the driver's sources
     seconds: float
@@ -33,6 +37,8 @@ class TrialJob(NamedTuple):
 
 
 class MatchJob(NamedTuple):
+    """A slice of a match between a model and an opponent."""
+
     model: bytes
     other_model: bytes  # empty against any other kind of opponent
     opponent: str
@@ -46,10 +52,12 @@ class MatchJob(NamedTuple):
 
 
 Job = TrialJob | MatchJob
-JOBS: dict[str, type[Job]] = {each.__name__: each for each in (TrialJob, MatchJob)}
+JOBS: dict[str, type[Job]] = {kind.__name__: kind for kind in (TrialJob, MatchJob)}
 
 
 class Slice(NamedTuple):
+    """A worker's answer to a job."""
+
     state: State
     snapshot: bytes = b""  # once a trial has FINISHED, its result without the curves
     curves: bytes = b""  # an archive of this slice's episodes, if it had any

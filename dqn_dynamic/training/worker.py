@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,6 +19,7 @@ from dqn_dynamic.system.cache import kernel_cache
 from dqn_dynamic.system.sources import current_fingerprint
 from dqn_dynamic.system.sources import fingerprint as first_fingerprint
 from dqn_dynamic.training.jobs import Job, MatchJob, Slice, State, TrialJob
+from dqn_dynamic.usercode.loading import frozen_code
 from dqn_dynamic.version import PACKAGE
 
 _NOT_WORTH_A_PAUSE = 1.0  # seconds
@@ -27,65 +28,79 @@ _loaded: set[tuple[type[Config], str]] = set()
 
 
 def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
-    return _train(job, should_stop) if isinstance(job, TrialJob) else _play(job)
+    """Runs one slice of a trial or a match. A trial pauses early once `should_stop` is true."""
+    if isinstance(job, TrialJob):
+        if not load_kernels(parse_config(job.settings), job.fingerprint, should_stop):
+            return Slice(State.PAUSED, job.snapshot) if should_stop() else _REFUSAL
+    elif job.fingerprint != first_fingerprint():
+        return _REFUSAL
+    with frozen_code(job.sources).running() if job.sources else nullcontext():
+        return _train(job, should_stop) if isinstance(job, TrialJob) else _play(job)
 
 
 def _play(job: MatchJob) -> Slice:
-    if job.fingerprint != first_fingerprint():
-        return _REFUSAL
     from dqn_dynamic.training.opponents import play_slice
 
     return play_slice(job)
 
 
 def _train(job: TrialJob, should_stop: Callable[[], bool]) -> Slice:
-    settings, code, _, seconds, snapshot, sources = job
-    config = parse_config(settings)
-    if not load(config, job.fingerprint, should_stop):
-        return Slice(State.PAUSED, snapshot) if should_stop() else _REFUSAL
     from dqn_dynamic.training.trainer import Trainer
 
-    trainer, deadline = Trainer(config, snapshot, code, sources), time.monotonic() + seconds
+    trainer = Trainer(parse_config(job.settings), job.snapshot, job.code, job.sources)
+    deadline = time.monotonic() + job.seconds
 
     def should_pause() -> bool:
         is_late = time.monotonic() > deadline
         return should_stop() or (is_late and trainer.seconds_left() > _NOT_WORTH_A_PAUSE)
 
+    is_trained = False
     try:
-        is_done = trainer.train(should_pause) and trainer.play_final_games(should_pause)
+        is_trained = trainer.train(should_pause)
+        if is_trained and trainer.play_final_games(should_pause):
+            done = Slice(State.FINISHED, trainer.result())
+        else:
+            done = Slice(State.PAUSED, trainer.snapshot())
     except Diverged as error:
         return Slice(State.DIVERGED, reason=str(error))
-    curves = archive.pack({}, arrays) if (arrays := trainer.curves()) else b""
-    if is_done:
-        return Slice(State.FINISHED, trainer.result(), curves)
-    return Slice(State.PAUSED, trainer.snapshot(), curves)
+    except Exception as error:
+        if not is_trained:
+            raise
+        # A measure or an opponent has failed, and the trained model is kept for the next try.
+        done = failure(error)._replace(snapshot=trainer.snapshot())
+    curves = trainer.curves()
+    return done._replace(curves=archive.pack({}, curves) if curves else b"")
 
 
-def load(config: Config, fingerprint: str, should_stop: Callable[[], bool] = lambda: False) -> bool:
-    """Get the kernels ready, off the clock. False for other sources than those, or on a stop."""
-    if (key := (type(config), fingerprint)) not in _loaded and current_fingerprint() == fingerprint:
+def load_kernels(
+    config: Config, fingerprint: str, should_stop: Callable[[], bool] = lambda: False
+) -> bool:
+    """Gets the kernels ready, so that this is not timed as training.
+
+    Returns False on a stop, or if the package's sources do not have that `fingerprint`.
+    """
+    key = type(config), fingerprint
+    if key not in _loaded and current_fingerprint() == fingerprint:
         _compile_once(config, should_stop)
         if not should_stop():
-            _rehearse(config)
-            # Again after the imports, since an edit meanwhile would train under the old identity.
+            _call_every_kernel(config)
+            # An edit during those imports would train under the old identity.
             if current_fingerprint() == fingerprint:
                 _loaded.add(key)
     return key in _loaded
 
 
 def failure(error: BaseException) -> Slice:
-    """Its traceback begins in the user's code, if it passed through any."""
+    """A failed slice. Its traceback begins in the user's code, if it passed through any."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = (
-        n for n, frame in enumerate(frames) if not Path(frame.filename).is_relative_to(PACKAGE)
-    )
-    lines = traceback.format_list(frames[next(theirs, 0) :]) + traceback.format_exception_only(
-        error
-    )
+    is_ours = [Path(frame.filename).is_relative_to(PACKAGE) for frame in frames]
+    first = 0 if all(is_ours) else is_ours.index(False)
+    lines = traceback.format_list(frames[first:]) + traceback.format_exception_only(error)
     return Slice(State.FAILED, reason=describe(error), trace="".join(lines))
 
 
 def compiled_marker(config: Config) -> Path:
+    """A file that exists once this learner has been compiled for this game."""
     return kernel_cache() / f"{config.game}-{config.learner}.compiled"
 
 
@@ -103,11 +118,11 @@ def _compile_once(config: Config, should_stop: Callable[[], bool]) -> None:
                 with suppress(subprocess.TimeoutExpired):
                     compiler.wait(0.1)
             compiler.kill()
-        if compiler.returncode == 0:  # if not, the trial itself will meet the error and report it
+        if compiler.returncode == 0:  # If not, the trial itself meets the error and reports it.
             marker.touch()
 
 
-def _rehearse(config: Config) -> None:
+def _call_every_kernel(config: Config) -> None:
     from dqn_dynamic.training.trainer import Trainer
 
     trainer = Trainer(config.miniature())
@@ -118,4 +133,4 @@ def _rehearse(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    _rehearse(parse_config(json.loads(sys.argv[1])))
+    _call_every_kernel(parse_config(json.loads(sys.argv[1])))

@@ -1,1 +1,1 @@
-"""Code of the user's own: how it is marked, frozen, named by its hash, and loaded."""
+"""The user's own code: the decorators that mark it, its frozen files, and running those."""

@@ -4,7 +4,8 @@ A component goes by its function's name. Its parameters with defaults are settin
 `bias` is `bias.share`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +21,13 @@ ARGUMENTS = {
 }
 SCORING = ("opponent", "measure")  # these only look at a trained model
 
+_collections: list[list[Function]] = []
+
 
 @dataclass(frozen=True)
 class Mark:
+    """The kind of a component, and the options that its decorator was given."""
+
     kind: str
     counters: Sequence[str] = ()
     is_rate: bool = False
@@ -57,16 +62,27 @@ def measure(
 
 
 def mark_of(value: Any) -> Mark | None:
-    found = (
-        vars(value).get("dqn_dynamic") if callable(value) and hasattr(value, "__dict__") else None
-    )
-    return found if isinstance(found, Mark) else None
+    """The mark that one of the decorators gave `value`, if any."""
+    mark = getattr(value, "__dict__", {}).get("dqn_dynamic")
+    return mark if isinstance(mark, Mark) else None
+
+
+@contextmanager
+def collecting() -> Iterator[list[Function]]:
+    """Yields a list that gets each function that is marked meanwhile."""
+    _collections.append([])
+    try:
+        yield _collections[-1]
+    finally:
+        _collections.pop()
 
 
 def _marked(function: Function | None, mark: Mark) -> Any:
     if function is None:
         return lambda later: _marked(later, mark)
-    if not callable(function) or isinstance(mark.counters, str):
+    if not hasattr(function, "__name__") or isinstance(mark.counters, str):
         raise TypeError(f"@{mark.kind} goes above a function, and its counters are a list of names")
     function.__dict__["dqn_dynamic"] = mark
+    if _collections:
+        _collections[-1].append(function)
     return function

@@ -1,11 +1,13 @@
 """Each refusal exits 2 with one message, before anything is written."""
 
 import socket
+from contextlib import chdir
 
 import pytest
 
 from dqn_dynamic.cluster.addresses import free_port
 from tests.commands import Launch
+from tests.commands import command as run_command
 
 BOMB = "a0: &a0 [1]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(9)
@@ -14,12 +16,20 @@ BOMB = "a0: &a0 [1]\n" + "".join(
 
 def refused(folder, *args):
     before = set(folder.rglob("*"))
-    launch = Launch(*args, cwd=folder, env={"CUDA_VISIBLE_DEVICES": ""})
-    assert launch.exit_code() == 2, launch.output
-    assert launch.output.count("\n") == 1, launch.output
+    with chdir(folder):
+        ended = run_command(*args)
+    assert ended.exit_code == 2, ended.output
+    assert ended.output.count("\n") == 1, ended.output
     assert set(folder.rglob("*")) == before
-    assert "ss#1" not in launch.output
-    return launch.output
+    assert "ss#1" not in ended.output
+    return ended.output
+
+
+def test_a_refusal_is_the_exit_code_of_the_process(tmp_path):
+    words = ("sweep", "learner=cnn", "device=cuda")
+    launch = Launch(*words, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert launch.exit_code() == 2
+    assert launch.output == "error: device=cuda, but torch finds no GPU on this machine.\n"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +60,6 @@ def refused(folder, *args):
         ("sweep learner=cnn variant=p1", "no effect"),
         ("sweep learner=cnn cnn.replay=10 cnn.batch=100", "nothing would be learned"),
         ("sweep learner=patches q.afterstates=false", "needs q.afterstates=true"),
-        ("sweep learner=cnn device=cuda", "no GPU"),
         ("sweep --workers 0", "--workers"),
         ("sweep --worker-count 2", "Did you mean --workers?"),
         ("sweep --out /dev/null/runs", "Cannot write to --out"),
@@ -69,6 +78,8 @@ def refused(folder, *args):
         ("sweep --margin 1", "a point is 0.01"),
         ("sweep --max-seeds 50", "--settle"),
         ("sweep --settle --max-seeds 5", "10, the seeds listed"),
+        ("sweep --precision 0.01", "--settle"),
+        ("sweep --style nothing.mplstyle", "Cannot read"),
         ("sweep --settle variant=p1", "two arms"),
         ("sweep seed=range(5000) --workers 5000", "workers fit"),
         ("sweep --tracking-uri http://ann:p@ss#1@127.0.0.1", "Percent-encode"),

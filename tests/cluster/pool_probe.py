@@ -22,7 +22,9 @@ def gpu_slice(pool):
         set(),
     )
     pool.submit("a", job, 0.6)
-    assert (pool.has_room(0.4), pool.has_room(0.6), pool.has_room(0)) == (True, False, True)
+    assert pool.has_room(0.4)
+    assert not (pool.has_room(0.6))
+    assert pool.has_room(0)
     while not (answers := pool.poll(0.05)):
         seen |= {p.pid for p in psutil.process_iter() if title(p).startswith("ray::_run_gpu")}
     assert answers[0][1].state is State.FINISHED, answers
@@ -33,7 +35,9 @@ pool = RayPool("head:6379", None, print)
 pool.wait_until_joined(Stop())
 wait_for(lambda: pool.poll(0.1) or pool.capacity)
 first, second = gpu_slice(pool), gpu_slice(pool)
-assert (len(first), len(second), first == second) == (1, 1, False)
+assert len(first) == 1
+assert len(second) == 1
+assert first != second
 pool.expect(40, 10)
 wait_for(lambda: requested() == {"CPU": 40, "GPU": 10}, 20)
 pool.close()

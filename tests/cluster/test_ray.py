@@ -174,5 +174,6 @@ def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_p
         )
         assert len(table(out)) == 8
         refused = laptop.launch("submit", "ray", "smoke", *options[:2], "--out", "/dev/null/x")
-        assert (refused.exit_code(), "Cannot write" in refused.output) == (1, True)
+        assert refused.exit_code() == 1
+        assert "Cannot write" in refused.output
         assert "Score" in laptop.launch("evaluate", found[0][0], "--tracking-uri", server).succeed()

@@ -173,14 +173,16 @@ def test_our_flags_beat_exported_ones_and_the_tracking_uri_always_travels(cluste
     words += ("--settle", "--max-seeds", 3, "--out", tmp_path, "--tracking-uri", uri)
     job = re.search(r"Slurm job (\d+)", head.launch(*words, env=exported).succeed())[1]
     shown = head.run("scontrol", "show", "job", job)
-    assert ("Partition=main" in shown, "TimeLimit=00:09:00" in shown) == (True, True)
+    assert "Partition=main" in shown
+    assert "TimeLimit=00:09:00" in shown
     finish(head, tmp_path, job)
     assert len(runs(uri)) == 12
 
 
 def test_what_slurm_would_refuse_is_refused_before_anything_is_written(cluster, tmp_path):
     launch = cluster[0].launch("submit", "slurm", "smoke", "--partition", "none", "--out", tmp_path)
-    assert (launch.exit_code(), "partition" in launch.output) == (2, True)
+    assert launch.exit_code() == 2
+    assert "partition" in launch.output
     assert not list(tmp_path.iterdir())
 
 
@@ -212,7 +214,8 @@ def test_tuning_as_a_job(cluster, tmp_path):
         "submit", "slurm", *words, "--name", "smoke", "--out", tmp_path
     ).succeed()
     finish(head, tmp_path, re.search(r"Slurm job (\d+)", submitted)[1])
-    assert (len(runs(tmp_path, "candidate")), len(runs(tmp_path))) == (6, 2)
+    assert len(runs(tmp_path, "candidate")) == 6
+    assert len(runs(tmp_path)) == 2
 
 
 def test_the_walk_through_runs_as_it_is_written(cluster, tmp_path):

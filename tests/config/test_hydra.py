@@ -6,7 +6,8 @@ import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from dqn_dynamic.config.request import Request, plan_trial
+from dqn_dynamic.config.options import Request
+from dqn_dynamic.config.request import plan_trial
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.settings import flatten
 from dqn_dynamic.version import shipped
@@ -85,7 +86,8 @@ def test_presets_and_own_groups_are_axes_under_their_own_names(tmp_path):
 
 def test_a_learner_named_in_a_variant_brings_its_file(tmp_path):
     config = arm_of(write(tmp_path, {"variant/deep": "learner: cnn"}), "variant=deep").config
-    assert (config.learner, config.torch.optimizer) == ("cnn", "Adam")
+    assert config.learner == "cnn"
+    assert config.torch.optimizer == "Adam"
 
 
 def test_a_plain_config_yaml_and_hydras_own_settings(tmp_path):

@@ -36,7 +36,8 @@ def test_identity_is_what_training_reads():
     )
     for change in ("episodes=9", "evaluation.noise=0.2"):
         other = trial("variant=p1", change)
-        assert (other.training == original.training, other.key == original.key) == (True, False)
+        assert other.training == original.training
+        assert other.key != original.key
     assert trial("variant=p1", "soinn.max_age=49").training != original.training
 
 

@@ -34,7 +34,8 @@ def test_the_paper_sweep_is_the_papers_experiment():
 
 def test_overrides_replace_axes_and_add_new_ones():
     plan = planned("paper", "variant=baseline,p1", "seed=range(20)", "soinn.max_age=12,50")
-    assert (len(plan.trials), plan.varying) == (80, ["variant", "soinn.max_age"])
+    assert len(plan.trials) == 80
+    assert plan.varying == ["variant", "soinn.max_age"]
 
 
 def test_repeated_values_run_once():
@@ -80,7 +81,11 @@ def test_anchors_and_interpolations_in_a_sweep_file(tmp_path):
         "variants:\n  a: *slow\n  b: {<<: *slow, p1: false}\n"
     )
     a, b = (arm.config for arm in planned(tmp_path / "x.yaml").arms)
-    assert (a.p1, b.p1, b.q.learning_rate, b.q.epsilon, b.q.alpha) == (True, False, 0.002, 0.2, 0.2)
+    assert a.p1
+    assert not (b.p1)
+    assert b.q.learning_rate == 0.002
+    assert b.q.epsilon == 0.2
+    assert b.q.alpha == 0.2
 
 
 def test_an_interpolation_bomb_is_refused():
@@ -121,7 +126,9 @@ def test_own_variants(tmp_path, content):
     (folder / "variant").mkdir(parents=True)
     (folder / "variant/私の.yaml").write_bytes(content.encode())
     baseline, own = planned("paper", "variant=baseline,私の", config_dir=folder).arms
-    assert (own.config.variant, own.config.p1, own.config.soinn.max_age) == ("私の", True, 7)
+    assert own.config.variant == "私の"
+    assert own.config.p1
+    assert own.config.soinn.max_age == 7
     assert baseline.config.soinn.max_age == 50
 
 

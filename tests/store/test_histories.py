@@ -7,12 +7,13 @@ import pytest
 from dqn_dynamic import archive, load_model, load_results
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.store.adoption import check_same_sweep
-from dqn_dynamic.sweep.launch import beginnings
+from dqn_dynamic.sweep.running import beginnings
 from tests.commands import QUICK, ROOT, Launch, edited_copy, hashes, plan, runs, table
 from tests.stored_sweeps import FakePool, in_short_slices, started_from, stored_sweep
 
 ONE = ("variant=p1", "seed=0")
 GAMES = QUICK[1]
+RELEASE_FILE = ROOT / "tests/release/release.yaml"
 
 
 def run(out, *overrides, **options):
@@ -28,7 +29,8 @@ def test_training_longer_goes_on_and_the_shorter_result_stays(tmp_path):
     run(tmp_path / "fresh", *ONE, GAMES, "episodes=70")
     assert hashes(tmp_path) == hashes(tmp_path / "fresh")
     assert run(tmp_path, *ONE, GAMES, "episodes=50") == [30]
-    assert (run(tmp_path, *ONE, GAMES, "episodes=30"), table(tmp_path)) == ([], shorter)
+    assert run(tmp_path, *ONE, GAMES, "episodes=30") == []
+    assert table(tmp_path) == shorter
 
 
 def test_other_final_games_retrain_nothing(tmp_path):
@@ -66,7 +68,6 @@ def test_coming_back_changes_only_what_is_typed(tmp_path, monkeypatch):
     (tmp_path / "x.yaml").unlink()
     monkeypatch.setenv("GAMMA", "0.7")
     assert run(tmp_path, "seed=range(2)", sweep=tmp_path / "first") == [0, 0]
-    monkeypatch.setenv("GAMMA", "0.5")
     assert run(tmp_path, "variant=mine,p2", "episodes=40", sweep=tmp_path / "first") == [30, 0] * 2
     found = load_results(tmp_path / "first")[["q.epsilon", "q.alpha", "evaluation.final_games"]]
     assert found.to_numpy().tolist() == [[0.3, 0.5, 10], [0.3, 1, 10]] * 2
@@ -94,7 +95,8 @@ def test_edited_code_makes_other_trials_and_resumes_no_checkpoint(tmp_path):
         tmp_path / "fork", "learners/deletion.py", "[dying], 1.0)", "[dying], 0.5)"
     )
     output = Launch("sweep", "smoke", *words, "--out", tmp_path, env=edited).succeed()
-    assert ("The code has changed" in output, "go on from" in output) == (True, False)
+    assert "The code has changed" in output
+    assert "go on from" not in output
     (code,) = {row["code"] for row in table(tmp_path)}
     assert code != before["code"]
     assert table(tmp_path)[0]["weights_sha256"] != before["weights_sha256"]
@@ -108,10 +110,7 @@ def test_clean_lists_then_removes_what_is_outside_the_plan(tmp_path):
     run(tmp_path, *ONE, *QUICK)
     (old := tmp_path / "cache/0123456789abcdef-0.68.1-cpython-311-znver3").mkdir()
     listed = Launch("clean", "--out", tmp_path, env=cache).succeed()
-    assert ("p2, p1=false, p2=true: 2 trials (seeds 0–1)" in listed, old.name in listed) == (
-        True,
-        True,
-    )
+    assert "p2, p1=false, p2=true: 2 trials (seeds 0–1)" in listed
     assert len(list(tmp_path.rglob("*.npz"))) == 8
     Launch("clean", "--yes", "--out", tmp_path, env=cache).succeed()
     assert [path.name for path in tmp_path.rglob("*.npz")] == [table(tmp_path)[0]["model"][7:]] * 2
@@ -121,7 +120,7 @@ def test_clean_lists_then_removes_what_is_outside_the_plan(tmp_path):
         0,
         0,
     ]
-    assert not old.exists()
+    assert old.exists()  # It may be another checkout's.
 
 
 def test_a_default_trial_takes_under_its_budget_with_mlflow(tmp_path):
@@ -147,7 +146,7 @@ class TestTheRelease:
         ]
         shown = " ".join(Launch("report", "--out", out).succeed().split())
         assert "diverging failed on 2 of 2 seeds" in shown
-        assert "Missing from both: seeds 1" in shown
+        assert "Missing from both: seed 1" in shown
         assert [row | old for row, old in zip(table(out, "release"), stored, strict=True)] == table(
             out, "release"
         )
@@ -156,7 +155,7 @@ class TestTheRelease:
     @pytest.mark.parametrize("by_folder", [False, True])
     def test_its_results_are_reused_and_its_checkpoint_goes_on(self, out, by_folder):
         stored = {path: path.read_bytes() for path in out.glob("release/trials/*")}
-        sweep = out / "release" if by_folder else ROOT / "tests/release/release.yaml"
+        sweep = out / "release" if by_folder else RELEASE_FILE
         assert run(out, sweep=sweep) == [0, 18, 0]  # the failures are tried again
         assert ("both", "1", RESUMED) in hashes(out, "release")
         assert len(table(out, "release")) == 12
@@ -164,11 +163,15 @@ class TestTheRelease:
         assert not list(out.glob("release/checkpoints/*")) + list(out.glob("release/earlier/*"))
 
     def test_it_replays_final_games_but_cannot_train_longer(self, out):
-        before, both = hashes(out, "release"), {"sweep": out / "release"}
+        before, both = hashes(out, "release"), {"sweep": RELEASE_FILE}
         words = ("variant=baseline,raw,cnn", "seed=0")
         assert run(out, *words, "evaluation.noise=0.3", **both) == [40, 40, 4]
         assert set(hashes(out, "release")) < set(before)
         assert run(out, "variant=baseline", "episodes=50", **both) == [0]
+
+    def test_a_change_to_its_folder_points_to_its_sweep_file(self, out):
+        with pytest.raises(BadInput, match="name its sweep file"):
+            run(out, "seed=5", sweep=out / "release")
 
     def test_a_result_of_edited_code_is_shown_but_not_reused(self, out):
         path = next(out.glob("release/trials/raw-seed0-*"))
@@ -176,7 +179,7 @@ class TestTheRelease:
         meta["provenance"]["code"] = "0123456789abcdef"
         path.write_bytes(archive.pack(meta, archive.read_arrays(path)))
         assert "raw@01234567 reversi@01234567" in set(load_results(out=out)["code"])
-        assert run(out, "variant=raw", sweep=out / "release") == [0]
+        assert run(out, "variant=raw", sweep=RELEASE_FILE) == [0]
 
     def test_a_result_that_blew_up_is_a_failure(self, out):
         path = next(out.glob("release/trials/raw-seed0-*"))

@@ -119,7 +119,8 @@ def test_a_trial_that_always_kills_its_worker_fails_in_the_end(tmp_path):
             worker.kill()
 
     wait_for(kill_until_it_ends)
-    assert (launch.exit_code(), "lost 4 times" in launch.output) == (1, True)
+    assert launch.exit_code() == 1
+    assert "lost 4 times" in launch.output
 
 
 def test_a_failing_trial_is_reported_and_the_others_go_on(tmp_path):
@@ -153,7 +154,9 @@ def test_a_newer_format_is_left_alone(tmp_path, undisturbed, monkeypatch):
     newer = next(out.glob("smoke/trials/*.npz"))
     newer.write_bytes(archive.pack({}, {}))
     launch = start(out)
-    assert (launch.exit_code(), "upgrade" in launch.output, newer.exists()) == (1, True, True)
+    assert launch.exit_code() == 1
+    assert "upgrade" in launch.output
+    assert newer.exists()
 
 
 def test_a_write_that_fails_half_way_harms_nothing(tmp_path):
@@ -225,12 +228,14 @@ def test_a_killed_settling_sweep_ends_with_the_same_verdicts_and_seeds(tmp_path)
     words += ("--settle", "--max-seeds", 60)
     Launch(*words, "--out", tmp_path / "calm", "--workers", 1).succeed()
     expected = verdicts(tmp_path / "calm/smoke")
-    assert (expected[0]["verdict"], int(expected[0]["seeds"]) > 4) == ("worse", True)
+    assert expected[0]["verdict"] == "worse"
+    assert int(expected[0]["seeds"]) > 4
     killed = Launch(*words, "--out", tmp_path)
     wait_for(lambda: len(list(tmp_path.glob("smoke/trials/*"))) > 2)
     killed.process.kill()
     Launch(*words, "--out", tmp_path, "--workers", 3).succeed()
-    assert (verdicts(tmp_path / "smoke"), hashes(tmp_path)) == (expected, hashes(tmp_path / "calm"))
+    assert verdicts(tmp_path / "smoke") == expected
+    assert hashes(tmp_path) == hashes(tmp_path / "calm")
 
 
 def test_a_stop_during_the_final_games_keeps_the_training(tmp_path):
@@ -241,12 +246,14 @@ def test_a_stop_during_the_final_games_keeps_the_training(tmp_path):
     launch.process.send_signal(signal.SIGINT)
     assert launch.exit_code() == 130
     meta = archive.read_meta(checkpoint)
-    assert (meta["episode"], meta["final"]["random"]["games"] > 0) == (200, True)
+    assert meta["episode"] == 200
+    assert meta["final"]["random"]["games"] > 0
 
 
 def test_moving_the_results_stops_the_sweep_and_splits_nothing(tmp_path):
     launch = start(tmp_path / "here")
     wait_for(lambda: checkpoints(tmp_path / "here"))
     (tmp_path / "here").rename(tmp_path / "there")
-    assert (launch.exit_code(), "was moved" in launch.output) == (1, True)
+    assert launch.exit_code() == 1
+    assert "was moved" in launch.output
     assert not (tmp_path / "here").exists()

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import resource
 import shutil
 import tempfile
 from pathlib import Path
@@ -42,7 +41,8 @@ def test_a_damaged_cache_is_made_again(tmp_path):
     words, env = ("train", "learner=raw", *QUICK), {"DQN_DYNAMIC_CACHE": tmp_path / "cache"}
     first = Launch(*words, "--out", tmp_path / "a", env=env)
     beside = Launch("train", *QUICK, "--out", tmp_path / "other", env=env)  # compiles at once
-    assert (first.exit_code(), beside.exit_code()) == (0, 0)
+    assert first.exit_code() == 0
+    assert beside.exit_code() == 0
     for index, path in enumerate(sorted(tmp_path.glob("cache/**/*.*[ibc]"))):
         if index % 2 or path.suffix == ".db":
             os.truncate(path, path.stat().st_size // 2)
@@ -62,13 +62,6 @@ def test_a_full_temp_folder_is_passed_over_or_named(monkeypatch):
     roomy.clear()
     with pytest.raises(BadInput, match="Set TMPDIR"):
         ray_settings.scratch_folder()
-
-
-def test_a_low_process_limit_is_named(monkeypatch):
-    monkeypatch.setattr(os, "getuid", lambda: 54321)
-    monkeypatch.setattr(resource, "getrlimit", lambda _: (100, 100))
-    with pytest.raises(BadInput, match="`ulimit -u` allows 100"):
-        resources.local_workers(plan("smoke"), None, in_process=False)
 
 
 def test_workers_are_as_many_as_fit_and_a_trial_that_cannot_fit_is_refused(monkeypatch):

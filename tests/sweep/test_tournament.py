@@ -4,37 +4,25 @@ import shutil
 import pytest
 
 import dqn_dynamic as dqn
-from dqn_dynamic.config.matches import Terms
 from dqn_dynamic.report.build import write_report
-from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.scheduler import Scheduler
-from dqn_dynamic.sweep.tournament import Field, Matches
 from dqn_dynamic.training.jobs import Slice, State
 from dqn_dynamic.training.worker import advance
 from tests.commands import QUICK, Launch, client, runs
-from tests.stored_sweeps import FakePool, stored_sweep
+from tests.stored_sweeps import FakePool, stored_sweep, stored_tournament
 from tests.training.test_matches import FAULTY
 
 ARMS = ("learner=raw", "episodes=1500", QUICK[1], "q.learning_rate=1e-9,0.03")
 
 
-def held(results, pool=None, opponents=("random",)):
-    field = Field([results], dict.fromkeys(opponents, b""), [], False, 10)
-    matches, pool = Matches(field, Terms(40, 200, "random", 0, 60)), pool or FakePool()
-    matches.check(is_local=True)
-    Scheduler(matches, print).run(pool, pool.stop)
-    matches.tournament().write(results.folder)
-    return Results.read(results.folder)
-
-
 def test_short_and_lost_slices_change_no_game(tmp_path):
     results = stored_sweep(tmp_path, *ARMS, "seed=0,1")
-    expected, fates = held(results).tournament, iter(range(10**6))
+    expected, fates = stored_tournament(results).tournament, iter(range(10**6))
 
     def answer(job):
         return advance(job._replace(seconds=0)) if next(fates) % 3 else Slice(State.LOST)
 
-    found = held(results, pool := FakePool(1, answer)).tournament
+    shutil.rmtree(results.folder.matches)
+    found = stored_tournament(results, pool := FakePool(1, answer)).tournament
     assert len(pool.jobs) > 100
     assert all((found.matches[pair] == scores).all() for pair, scores in expected.matches.items())
 
@@ -47,7 +35,7 @@ def test_the_tournament_counts_as_long_as_its_models_do(tmp_path):
         assert (results.folder.figures / "tournament.csv").exists() == ('id="ratings"' in page)
         return 'id="ratings"' in page
 
-    held(stored_sweep(tmp_path, *ARMS, "seed=0,1"))
+    stored_tournament(stored_sweep(tmp_path, *ARMS, "seed=0,1"))
     assert shows("seed=0,1,2")
     assert not shows("seed=1,2")
     assert not shows("seed=0,1", "q.epsilon=0.2")
@@ -61,10 +49,11 @@ def test_best_goes_by_the_tournament_and_else_by_the_measure(tmp_path, capsys):
     quickest = leader.sort_values("train_seconds")["weights_sha256"].iloc[0]
     assert dqn.load_model("best:smoke", out=tmp_path).sha256() == quickest
 
-    played = held(results).tournament
+    played = stored_tournament(results).tournament
     by_seed = (played.scores(1, 0) + played.scores(1, 2)).sum(1)
     best = dqn.load_model(f"best:{results.folder.path}").config
-    assert (best.q.learning_rate, best.seed) == (0.03, by_seed.argmax())
+    assert best.q.learning_rate == 0.03
+    assert best.seed == by_seed.argmax()
     assert capsys.readouterr().err.endswith("by its tournament.\n")
 
 
@@ -103,19 +92,23 @@ def test_on_ray_the_terminal_files_report_and_mlflow_agree(undisturbed, tmp_path
     with (out / "smoke/figures/tournament.csv").open() as file:
         rows = list(csv.DictReader(file))
     page = (out / "smoke/report.html").read_text()
-    assert (len(rows), {row["seeds"] for row in rows}) == (2 * (6 + 4 * 3), {"2"})
+    assert len(rows) == 2 * (6 + 4 * 3)
+    assert {row["seeds"] for row in rows} == {"2"}
     assert {row["score"] for row in rows if row["opponent"] == named[1]} == {"1.0"}
-    assert (rows[-1]["player"], "<b>raw" in page) == (named[1], False)
+    assert rows[-1]["player"] == named[1]
+    assert "<b>raw" not in page
     assert any(row["player"].startswith("'=<b>raw: ") for row in rows)
     for row in rows:
         rating = f"{round(float(row['rating'])):+d}".replace("-", "−")
-        assert (f" {rating} " in shown, f">{rating}<" in page) == (True, True)
+        assert f" {rating} " in shown
+        assert f">{rating}<" in page
     (report,) = runs(out, "report")
     uploaded = client(out).download_artifacts(report.info.run_id, "report.html", tmp_path)
     assert (tmp_path / uploaded).read_text() == page
 
     failed = Launch(*words, "--opponent", "gtp:./engine dies", cwd=tmp_path)
-    assert (failed.exit_code(), "ended without answering" in failed.output) == (1, True)
+    assert failed.exit_code() == 1
+    assert "ended without answering" in failed.output
     (tmp_path / "started").unlink()
     assert shown.partition("\nplayer")[2][:300] in Launch("report", "smoke", cwd=tmp_path).succeed()
     assert not (tmp_path / "started").exists()

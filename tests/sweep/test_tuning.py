@@ -12,15 +12,10 @@ import dqn_dynamic as dqn
 from dqn_dynamic import archive
 from dqn_dynamic.config.space import SEEDS
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.store.inventory import Inventory
-from dqn_dynamic.sweep.scheduler import Scheduler
-from dqn_dynamic.sweep.trials import Trials
-from dqn_dynamic.sweep.tuning import Tune
 from dqn_dynamic.training.jobs import Slice, State
 from dqn_dynamic.training.worker import advance
 from tests.commands import EXAMPLE, QUICK, Launch, hashes, plan, runs, table, wait_for
-from tests.stored_sweeps import FakePool, started_from
+from tests.stored_sweeps import FakePool, started_from, stored_sweep
 
 RATE = "q.learning_rate=tag(log,interval(1e-4,1))"
 SPACE = ("variant=baseline,p1", RATE, "q.epsilon=interval(0.01,0.5)")
@@ -32,63 +27,60 @@ def invented(job):
     settings, rate = job.settings, job.settings["q"]["learning_rate"]
     if rate > 0.4:
         return Slice(State.DIVERGED, reason="diverged (NaN)")
-    score = 0.9 - 0.05 * math.log10(rate / BEST[settings["variant"]]) ** 2
+    score = 0.9 - 0.05 * math.log10(rate / BEST[settings["variant"].partition(",")[0]]) ** 2
     score += np.random.default_rng(settings["seed"]).normal(0, 0.005)
     meta = {"config": settings, "episode": settings["episodes"], "has_state": False}
-    meta |= {"summary": {"mean_win_rate": score}, "provenance": {"code": job.code}}
+    meta |= {"summary": {"mean_win_rate": score}, "provenance": {"code": job.code, "cpu": ""}}
     return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {}))
 
 
 def search(out, *overrides, budget=30, pool=None, sweep="paper"):
-    wanted, pool = plan(sweep, *overrides, tunes=True, budget=budget), pool or FakePool(1, invented)
-    with (folder := SweepFolder(out / wanted.name)).tuning.claim():
-        strategy = Tune(wanted, inventory := Inventory(folder.tuning))
-        Scheduler(Trials(wanted, inventory, strategy, print, lambda _: None), print).run(
-            pool, pool.stop
-        )
-    return strategy, folder
+    """The results of its winners' sweep."""
+    pool = pool or FakePool(1, invented)
+    return stored_sweep(out, *overrides, sweep=sweep, pool=pool, tunes=True, budget=budget)
+
+
+def searching(pool):
+    return [job for job in pool.jobs if job.settings["seed"] in SEEDS]
 
 
 def test_each_arm_gets_its_own_best_within_the_same_budget_on_seeds_that_never_judge(tmp_path):
-    strategy, folder = search(tmp_path, *SPACE, pool=(pool := FakePool(1, invented)))
-    confirming = strategy.confirmation(folder)
-    for arm in confirming.arms:
+    results = search(tmp_path, *SPACE, pool=(pool := FakePool(1, invented)))
+    for arm in results.plan.arms:
         assert 0.5 < arm.config.q.learning_rate / BEST[arm.config.variant] < 2
-    assert [(a.config.variant, a.config.p1) for a in confirming.arms] == [
-        ("baseline", 0),
-        ("p1", 1),
-    ]
-    assert all(job.settings["seed"] in SEEDS for job in pool.jobs)
-    assert confirming.seeds == list(range(10))
-    for arm in strategy.ledger().arms:
-        lengths = [j.settings["episodes"] for j in pool.jobs if j.settings["variant"] == arm.label]
-        continued = sum(bool(each.scores) for each in arm.candidates)
-        assert 28 < (sum(lengths) - 1667 * continued) / 5000 <= 30.01
+    assert {a.config.variant: a.config.p1 for a in results.plan.arms} == {"baseline": 0, "p1": 1}
+    assert searching(pool) == pool.jobs[:-20]
+    assert results.plan.seeds == list(range(10))
+    for arm in results.ledger.arms:
+        jobs = [job for job in searching(pool) if job.settings["variant"] == arm.label]
+        continued = sum(bool(candidate.scores) for candidate in arm.candidates)
+        episodes = sum(job.settings["episodes"] for job in jobs) - 1667 * continued
+        assert 28 < episodes / 5000 <= 30.01
         assert len(arm.candidates[arm.winner].scores) == 2
         assert arm.importance["q.learning_rate"] > arm.importance["q.epsilon"]
-    assert any(c.early_score is None for arm in strategy.ledger().arms for c in arm.candidates)
+    assert any(c.early_score is None for arm in results.ledger.arms for c in arm.candidates)
 
 
 def test_the_outcome_does_not_depend_on_workers_order_stops_or_an_earlier_budget(tmp_path):
-    expected = search(tmp_path / "alone", *SPACE)[0].ledger()
+    expected = search(tmp_path / "alone", *SPACE).ledger
     for workers in (3, 24):
         rng, out = random.Random(workers), tmp_path / str(workers)
         search(out, *SPACE, budget=12, pool=FakePool(workers, invented, rng))
         for stop_after in (rng.randrange(1, 40), None):
-            strategy, _ = search(
+            results = search(
                 out, *SPACE, pool=(pool := FakePool(workers, invented, rng, stop_after))
             )
-        assert strategy.ledger() == expected
-        assert len(pool.jobs) < len(expected.files) - 30
+        assert results.ledger == expected
+        assert len(searching(pool)) < len(expected.files) - 30
     search(tmp_path / "wide", *SPACE, pool=(pool := FakePool(24, invented)))
-    assert np.mean(pool.loads) > 12
+    assert np.mean(pool.loads[:-20]) > 12
 
 
 def test_good_settings_go_on_from_their_snapshots(tmp_path):
     pool = FakePool(answer=advance)
-    search(tmp_path, "variant=p1", "q.epsilon=interval(0,1)", *QUICK, budget=4, pool=pool)
-    lengths = [job.settings["episodes"] for job in pool.jobs]
-    assert list(zip(started_from(pool), lengths, strict=True)) == [(0, 10)] * 6 + [(10, 30)] * 2
+    search(tmp_path, "variant=p1", "seed=0", "q.epsilon=interval(0,1)", *QUICK, budget=4, pool=pool)
+    lengths = [job.settings["episodes"] for job in searching(pool)]
+    assert list(zip(started_from(pool), lengths, strict=False)) == [(0, 10)] * 6 + [(10, 30)] * 2
 
 
 def test_a_crash_is_no_score_and_a_space_that_only_diverges_is_named(tmp_path):
@@ -97,9 +89,8 @@ def test_a_crash_is_no_score_and_a_space_that_only_diverges_is_named(tmp_path):
         (SPACE, crashing, "a trial failed: KeyError"),
         (("variant=p1", "q.learning_rate=interval(0.5,1)"), None, "No setting tried for p1"),
     ):
-        strategy, folder = search(tmp_path / message, *words, pool=pool)
         with pytest.raises(Error, match=message):
-            strategy.confirmation(folder)
+            search(tmp_path / message, *words, pool=pool)
 
 
 def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
@@ -107,8 +98,7 @@ def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
         "axes: {variant: [baseline, p1], soinn.max_age: [12, 50]}\n"
         "tune:\n  network.hidden: interval(8, 64)\n  deletion.heir: [cosine, nearest]\n"
     )
-    strategy, folder = search(tmp_path, sweep=tmp_path / "x.yaml", budget=5)
-    strategy.confirmation(folder)
+    folder = search(tmp_path, sweep=tmp_path / "x.yaml", budget=5).folder
     tuned = yaml.safe_load(folder.tuned.read_text())
     assert tuned["compare"]["reference"]["p1, soinn.max_age=50"] == "baseline, soinn.max_age=50"
     assert ["deletion.heir" in each for each in tuned["variants"].values()] == [0, 0, 1, 1]

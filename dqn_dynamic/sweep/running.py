@@ -1,0 +1,127 @@
+"""Running a plan: the search, if it asks for one, and then each trial that is not stored yet."""
+
+from collections import Counter
+from contextlib import closing
+
+from dqn_dynamic.config.plan import Plan, Trial, TuningPlan, counted
+from dqn_dynamic.report.words import trials_finished
+from dqn_dynamic.store.adoption import adopt, check_same_sweep, open_for_training
+from dqn_dynamic.store.checkpoints import Starts
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.store.table import write_tables
+from dqn_dynamic.sweep.launch import Launch
+from dqn_dynamic.sweep.progress import Progress, TuningProgress
+from dqn_dynamic.sweep.resources import local_workers
+from dqn_dynamic.sweep.strategies import strategy_for
+from dqn_dynamic.sweep.trials import TrialAgenda
+from dqn_dynamic.training.worker import compiled_marker
+
+
+def check_folder(plan: Plan, launch: Launch) -> None:
+    """Refuses another sweep's folder, unless the user chose it by its name."""
+    if launch.request.name is None:
+        check_same_sweep(launch.folder, plan)
+
+
+def run_plan(plan: Plan, launch: Launch) -> Results:
+    """Runs what is not stored yet, and writes every view. A stop raises Interrupted."""
+    check_folder(plan, launch)
+    if not launch.request.address:
+        launch.workers = local_workers(plan, launch.workers, launch.is_in_process)
+    with launch:
+        launch.say(plan.introduction())
+        if isinstance(plan, TuningPlan):
+            plan = _tune(plan, launch)
+        results = adopt(launch.folder, plan, launch.say)
+        _say_what_is_stored(results, launch)
+        _train(results, launch)
+        launch.finish(results)
+    launch.end_if_stopped(f"with the running trials saved: {trials_finished(results)}")
+    return results
+
+
+def beginnings(results: Results) -> Counter[str]:
+    """What becomes of the missing trials for which something is stored, with how many there are."""
+    starts = Starts(results.inventory)
+    fates: Counter[str] = Counter()
+    for trial in results.missing():
+        for start in starts.of(trial)[:1]:
+            if start.obstacle:
+                fates[f"start again, since {start.obstacle}"] += 1
+            elif start.episode == trial.arm.config.episodes:
+                fates["only play the final games"] += 1
+            elif start.path.parent == results.folder.result("").parent:
+                fates[f"go on from episode {start.episode:,}"] += 1
+            else:
+                fates["go on from a checkpoint"] += 1
+    return fates
+
+
+def _tune(plan: TuningPlan, launch: Launch) -> Plan:
+    """Runs the search, and returns the plan that confirms its winners."""
+    from dqn_dynamic.sweep.tuning import Tune  # Optuna takes a while to import.
+
+    folder = launch.folder
+    with (inner := folder.tuning).claim():
+        inner.write_plan(plan)
+        inventory = open_for_training(inner, launch.say)
+        for path in inventory.forget_crashes():
+            path.unlink(missing_ok=True)
+        strategy = Tune(plan, inventory)
+        if strategy.missing():
+            results = adopt(folder, plan.runnable(), launch.say)
+            folder.tuned.unlink(missing_ok=True)
+            strategy.ledger().write(folder)
+            launch.write_brief_views(results, is_running=True)
+            _say_if_compiling(strategy.missing(), launch)
+            with closing(TuningProgress(plan.tuning.budget)) as progress:
+
+                def show(_: dict[str, int]) -> None:
+                    strategy.ledger().write(folder)
+                    progress.show([search.spent for search in strategy.searches.values()])
+
+                launch.run(TrialAgenda(results.plan, inventory, strategy, launch.say, show))
+            launch.write_brief_views(Results.read(folder), is_running=False)
+        strategy.ledger().write(folder)
+    launch.end_if_stopped("while tuning, with the finished trials kept and the running ones saved")
+    return strategy.confirmation(folder)
+
+
+def _train(results: Results, launch: Launch) -> None:
+    """However this ends, no page is left that tells of other trials than the folder's."""
+    if missing := results.missing():
+        launch.write_brief_views(results, is_running=True)
+        _say_if_compiling(missing, launch)
+        if launch.workers and not results.plan.max_seeds and not launch.request.address:
+            launch.workers = min(launch.workers, len(missing))
+    progress = Progress(results)
+    tabled = results.recorded
+
+    def show(underway: dict[str, int]) -> None:
+        nonlocal tabled
+        if tabled != results.recorded:
+            tabled = results.recorded
+            write_tables(results)
+        progress.show(underway)
+
+    strategy = strategy_for(results)
+    try:
+        launch.run(TrialAgenda(results.plan, results.inventory, strategy, launch.say, show))
+    finally:
+        progress.close()
+        if results.missing() or launch.stop.requested():
+            launch.write_brief_views(results, is_running=False)
+
+
+def _say_if_compiling(missing: list[Trial], launch: Launch) -> None:
+    markers = (compiled_marker(arm.config) for arm in {trial.arm for trial in missing})
+    if not launch.request.address and not all(marker.exists() for marker in markers):
+        launch.say("Compiling the game loop, once for this machine: about 20 s.")
+
+
+def _say_what_is_stored(results: Results, launch: Launch) -> None:
+    total = len(results.trials())
+    if stored := total - len(results.missing()):
+        launch.say(f"{stored:,} of {total:,} trials are stored already.")
+    for fate, count in beginnings(results).items():
+        launch.say(f"{counted(count, 'trial')} will {fate}.")

@@ -1,0 +1,137 @@
+"""A rehearsal: a clean process trains a few episodes, and calls each of the user's components.
+
+It shows their mistakes before any trial starts, and finds the files that they use.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dqn_dynamic.component import Config
+from dqn_dynamic.errors import BadInput, Diverged
+from dqn_dynamic.registry import parse_config
+from dqn_dynamic.system.sources import fingerprint
+from dqn_dynamic.usercode.loading import FrozenCode, load, located
+from dqn_dynamic.usercode.marks import mark_of
+from dqn_dynamic.usercode.sources import DATA, MAX_COPIED_BYTES, Source
+
+
+def rehearse(
+    sources: Sequence[Source], configs: Sequence[Config], mentioned: Sequence[Source]
+) -> list[Source]:
+    """Runs the code on the user's files, and then on the frozen ones alone.
+
+    Args:
+        sources: What is frozen already.
+        configs: A config for each way in which the code is used.
+        mentioned: Files that the code names. They are frozen too, unless it writes them.
+
+    Returns:
+        `sources`, and all else that the code used.
+    """
+    settings = [config.model_dump() for config in configs]
+    import_path = [str(Path(folder).absolute()) for folder in sys.path]
+    with tempfile.NamedTemporaryFile("w+") as answer:
+        process = subprocess.run(
+            [sys.executable, "-B", "-P", "-m", __name__, answer.name],
+            input=json.dumps([sources, settings, mentioned, import_path]).encode(),
+            env=os.environ | {"PYTHONBREAKPOINT": "0"},
+            capture_output=True,
+        )
+        if process.returncode:
+            last_words = " ".join(process.stderr.decode(errors="replace").splitlines()[-3:])
+            raise BadInput(f"Your code ended the process that rehearsed it. {last_words}")
+        used, mistake = json.load(answer)
+    if mistake:
+        raise BadInput(mistake)
+    return [Source(*fields) for fields in used]
+
+
+def _call_components(code: FrozenCode, configs: list[Config]) -> None:
+    """A measure or an opponent may be slow, so each of its uses is tried only once."""
+    from dqn_dynamic.training.trainer import Trainer
+    from dqn_dynamic.training.worker import load_kernels
+
+    functions = load(code.sources)
+    tried = set()
+    for config in configs:
+        config = config.rehearsal().with_functions(functions)
+        measures = []
+        for name in config.own.scoring:
+            use = repr([config.game, config.learner, name, config.own.settings[name]])
+            if use in tried:
+                continue
+            if getattr(mark_of(functions[name]), "kind", "") == "opponent":
+                _play_one_game(config, name)
+                tried.add(use)
+            else:
+                measures.append((name, use))
+        if measures or config.own.training:
+            load_kernels(config, fingerprint())
+            trainer = Trainer(config, sources=code.sources)
+            with suppress(Diverged):
+                trainer.train()
+                for name, use in measures:
+                    _measure(config, name, trainer.learner.model())
+                    tried.add(use)
+
+
+def _play_one_game(config: Config, opponent: str) -> None:
+    from dqn_dynamic.compiled.random import Purpose, stream
+    from dqn_dynamic.training.players import FunctionPlayer
+
+    game = config.new_game()
+    player = FunctionPlayer(config.bound_function(opponent))
+    rng = stream(0, Purpose.LATER_GAMES)
+    position = game.start()
+    while position.legal:
+        position = game.play(position, player.choose(game, position, rng))
+
+
+def _measure(config: Config, measure: str, arrays: dict[str, Any]) -> None:
+    """NaN is no mistake here, since the model has learned next to nothing."""
+    from dqn_dynamic.training.model import Model
+
+    value = config.bound_function(measure)(Model(config, {k: v.copy() for k, v in arrays.items()}))
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        raise BadInput(
+            f"The measure {measure} returned {value!r:.80}, which is no number."
+        ) from None
+
+
+def _main() -> tuple[list[Source], str]:
+    given, settings, mentioned, import_path = json.load(sys.stdin)
+    configs = list(map(parse_config, settings))
+    sys.path += [folder for folder in import_path if folder not in sys.path]
+    code = FrozenCode([Source(*fields) for fields in given], explores=True)
+    advice = ""
+    try:
+        with code.running():
+            _call_components(code, configs)
+        known = {source.path for source in code.sources} | set(map(str, code.written))
+        code.sources += [Source(*fields) for fields in mentioned if fields[0] not in known]
+        advice = " It ran with your own files, but not with the frozen ones alone."
+        for source in code.sources:
+            if source.content() is None and source.kind == DATA:
+                advice += (
+                    f" {source.path} is past the {MAX_COPIED_BYTES >> 20} MiB that are copied,"
+                    " so open it by its absolute path."
+                )
+        code = FrozenCode(code.sources)
+        with code.running():
+            _call_components(code, configs)
+    except (Exception, SystemExit) as error:
+        return [], located(error, code.sources) + advice
+    return code.sources, ""
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(json.dumps(_main()))
