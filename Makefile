@@ -32,6 +32,7 @@ test-cluster: .venv/.installed-test .venv/.installed-postgres
 
 soak: .venv/.installed-test
 	$(BIN)/python -m tests.soak
+	HISTORIES=40 $(BIN)/pytest -m slow tests/store/test_random_histories.py
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks

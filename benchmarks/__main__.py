@@ -7,7 +7,10 @@ import importlib
 import os
 import sys
 
-PARTS = ("core", "release", "sweeps", "sizes", "commands", "many", "workers", "long", "tuning")
+PARTS = (
+    *("core", "release", "sweeps", "sizes", "commands"),
+    *("many", "mirror", "workers", "long", "tuning"),
+)
 
 for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[threads] = "1"

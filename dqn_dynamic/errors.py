@@ -34,6 +34,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """In one line."""
+    """The first line of its message, after its type unless it is one of ours."""
     text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return text.partition("\n")[0]

@@ -1,7 +1,7 @@
 question: How well can SOINN features play after under ten CPU minutes of self-play?
-# The heuristic says little about players this strong. `dqn-dynamic tournament` says more.
+code: [champion.py]
 compare:
-  measure: heuristic_score
+  measure: search_score
   margin: 0.02
   reference: patches
 axes:

@@ -18,23 +18,27 @@ def is_loopback(ip: str) -> bool:
 
 
 def free_port(ip: str) -> int:
+    """A port at which nothing listens just now."""
     with socket.create_server((ip, 0)) as server:
         return int(server.getsockname()[1])
 
 
 def public_ip(host: str, peer: str | None = None) -> str:
-    """As other machines resolve `host`. Debian gives a machine's own name as 127.0.1.1."""
+    """The address by which other machines reach `host`. Debian resolves its own to 127.0.1.1."""
     try:
-        found = socket.gethostbyname_ex(host)[2]
+        ips = socket.gethostbyname_ex(host)[2]
     except (OSError, UnicodeError) as error:
         raise BadInput(f"Cannot look up {host}: {error}.") from None
-    if host == "localhost" or host in found:
-        return found[0]
-    return next((ip for ip in (*found, *_own_ips(peer)) if not is_loopback(ip)), found[0])
+    if host == "localhost" or host in ips:
+        return ips[0]
+    return next((ip for ip in (*ips, *_own_ips(peer)) if not is_loopback(ip)), ips[0])
 
 
 def route_to(address: str) -> str:
-    """This machine's address as the cluster sees it. Ray would retry a dead address for minutes."""
+    """This machine's address as the cluster sees it.
+
+    An address that does not answer is refused at once. Ray would try it for minutes.
+    """
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not parts.hostname or not parts.port or parts.scheme not in ("", "ray"):
@@ -56,7 +60,7 @@ def local_node(port: str) -> tuple[str, str] | None:
 
 
 def _own_ips(peer: str | None) -> list[str]:
-    """The one that leads to `peer` first, then that of the default route. Nothing is sent."""
+    """This machine's addresses, with that on the way to `peer` first. Nothing is sent."""
     toward_peer = []
     if peer:
         with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
@@ -65,8 +69,8 @@ def _own_ips(peer: str | None) -> list[str]:
     routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
     addresses = psutil.net_if_addrs()
     return toward_peer + [
-        each.address
+        address.address
         for interface, *_ in sorted(routes, key=lambda route: route[1] != "00000000")
-        for each in addresses.get(interface, ())
-        if each.family == socket.AF_INET
+        for address in addresses.get(interface, ())
+        if address.family == socket.AF_INET
     ]

@@ -18,6 +18,7 @@ _START_SECONDS = 180
 
 
 def restarts() -> int:
+    """How often this job has been put back in the queue."""
     return int(os.environ.get("SLURM_RESTART_COUNT", 0))
 
 
@@ -29,8 +30,10 @@ class JobStep:
 
     def __init__(self) -> None:
         self.address: str | None = None
-        self._job, self._is_wanted = os.environ["SLURM_JOB_ID"], True
-        nodes, cpus = int(os.environ["SLURM_JOB_NUM_NODES"]), os.environ["SLURM_CPUS_PER_TASK"]
+        self._job = os.environ["SLURM_JOB_ID"]
+        self._is_wanted = True
+        nodes = int(os.environ["SLURM_JOB_NUM_NODES"])
+        cpus = os.environ["SLURM_CPUS_PER_TASK"]
         command = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--export=ALL"]
         command += [f"--cpus-per-task={cpus}", "--kill-on-bad-exit=0", "--wait=0", "--no-kill"]
         if nodes == 1:
@@ -51,19 +54,20 @@ class JobStep:
         threading.Thread(target=self._pass_on_its_end, daemon=True).start()
 
     def is_cut_short(self, stop_signal: int) -> bool:
-        """By the time limit, a pre-emption or the loss of its nodes, but not by `scancel`."""
+        """Whether the time limit, a pre-emption or lost nodes stopped it, and not `scancel`."""
         is_preempted = job_field(self._job, "PreemptTime") not in (None, "None")
         is_lost = self._step.poll() is not None and job_field(self._job, "JobState") == "RUNNING"
         return stop_signal == signal.SIGUSR1 or is_preempted or is_lost
 
     def requeue(self, most: int) -> bool:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # requeueing sends it at once
+        """Puts the job back in the queue, up to `most` times. Returns whether it did."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Requeueing sends it at once.
         return restarts() < most and slurm_command("scontrol", "requeue", self._job).returncode == 0
 
     def close(self) -> None:
         self._is_wanted = False
         assert self._step.stdin
-        self._step.stdin.close()  # each node leaves when its input ends
+        self._step.stdin.close()  # Each node leaves when its input ends.
         with suppress(subprocess.TimeoutExpired):
             self._step.wait(3)
 

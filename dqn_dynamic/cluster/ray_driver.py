@@ -11,7 +11,7 @@ from typing import Any
 
 from dqn_dynamic.system.child import Channel, Message, driver_channel, kill_descendants
 
-_CENSUS_SECONDS = 1.0
+_REPORT_SECONDS = 1.0
 _OWN_NODE_DIED = "the driver's own node died"
 # `ray.init` has no switch for these. A private Ray uses none, and they take 2 s and 280 MB.
 IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
@@ -45,6 +45,8 @@ def _run_gpu_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], 
 
 
 class RayDriver:
+    """Starts or joins Ray with `options`, and runs the slices that come over `channel`."""
+
     def __init__(self, channel: Channel, options: dict[str, Any]) -> None:
         import ray
         from ray._private.node import Node
@@ -52,8 +54,9 @@ class RayDriver:
         for service in IDLE_SERVICES:
             setattr(Node, service, lambda *_, **__: None)
         ray.init(**options, log_to_driver=False)
-        self._ray, self._channel = ray, channel
-        # The scheduler retries, from the snapshot that it holds, so a late answer has no taker.
+        self._ray = ray
+        self._channel = channel
+        # The scheduler retries, from the snapshot that it holds, so Ray must not retry too.
         once = {"max_retries": 0, "enable_task_events": False}
         self._task = ray.remote(**once)(_run_slice)
         # CUDA reads CUDA_VISIBLE_DEVICES once, so a process cannot be given another GPU.
@@ -64,12 +67,13 @@ class RayDriver:
         self._request = (0, 0)
 
     def serve(self) -> None:
-        next_census = 0.0
+        """Answers messages until the channel closes, and reports the capacity every second."""
+        next_report = 0.0
         while not self._channel.closed.is_set():
-            if time.monotonic() > next_census:
+            if time.monotonic() > next_report:
                 self._report_capacity()
-                next_census = time.monotonic() + _CENSUS_SECONDS
-            for message in self._channel.receive(_CENSUS_SECONDS):
+                next_report = time.monotonic() + _REPORT_SECONDS
+            for message in self._channel.receive(_REPORT_SECONDS):
                 if message.kind == "slice":
                     self._submit(message)
                 elif message.kind == "demand":
@@ -86,7 +90,7 @@ class RayDriver:
             self._request = cpus, gpus
 
     def _report_loss(self, loss: Message) -> None:
-        """Unless it is this node that died, which would cost each trial a retry at every try."""
+        """If this node has died, Ray is started again. Retries would all fail."""
         if loss.fields["reason"] == "LocalRayletDiedError":
             raise RuntimeError(_OWN_NODE_DIED)
         self._report_capacity()
@@ -101,9 +105,11 @@ class RayDriver:
         self._channel.send("capacity", cpus=int(cpus), gpus=gpus, refused=len(self._refused_nodes))
 
     def _submit(self, message: Message) -> None:
-        task, options = self._task, {}
+        task = self._task
+        options = {}
         if gpus := message.fields["gpus"]:
-            task, options["num_gpus"] = self._gpu_task, gpus
+            task = self._gpu_task
+            options["num_gpus"] = gpus
         if refused := ",".join(self._refused_nodes.copy()):
             options["label_selector"] = {"ray.io/node-id": f"!in({refused})"}
         task = task.options(**options) if options else task
@@ -135,7 +141,8 @@ def _leave_when_closed(channel: Channel, scratch: str, served: threading.Event) 
 
 
 def main() -> None:
-    channel, served = driver_channel(), threading.Event()
+    channel = driver_channel()
+    served = threading.Event()
     start = channel.inbox.get().fields
     leaving = threading.Thread(target=_leave_when_closed, args=(channel, start["scratch"], served))
     leaving.start()

@@ -23,6 +23,7 @@ _PYTHON = "DQN_DYNAMIC_PYTHON"
 def entrypoint(
     plan: Plan, name: str | None, out: Path, workers: int | None, uri: str | None, prefix: str
 ) -> str:
+    """The shell command that runs the plan on the head. The rest are that command's options."""
     if not out.is_absolute():
         raise BadInput(
             f"--out {out}: give an absolute path on the cluster's head. "
@@ -52,6 +53,7 @@ def name_python() -> None:
 
 
 def submit(plan: Plan, jobs_address: str, command: str) -> str:
+    """Uploads the plan, starts `command`, and returns the job's id."""
     parts = urlsplit(jobs_address)
     if parts.scheme not in ("http", "https"):
         raise BadInput(f"--address {jobs_address}: expected the Jobs API, as in http://HEAD:8265.")
@@ -72,10 +74,13 @@ def submit(plan: Plan, jobs_address: str, command: str) -> str:
         except Exception as error:
             raise BadInput(f"{jobs_address} refused the job: {error}") from None
     # A job that cannot start says so within seconds, and should not be called submitted.
-    deadline, started = time.monotonic() + _START_SECONDS, plan.introduction().partition("×")[0]
-    while time.monotonic() < deadline and started not in (log := client.get_job_logs(job)):
-        if (info := client.get_job_info(job)).status == "FAILED":
-            reason = (log.strip() or str(info.message)).splitlines()[-5:]
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        info = client.get_job_info(job)
+        if info.status == "FAILED":
+            reason = (client.get_job_logs(job).strip() or str(info.message)).splitlines()[-5:]
             raise Error("\n".join([f"Ray job {job} failed on the cluster's head:", *reason]))
+        if info.driver_info or info.status.is_terminal():  # Its sweep has joined the cluster.
+            break
         time.sleep(0.5)
     return job

@@ -30,25 +30,35 @@ _QUIET = {
 
 
 class ClusterLost(Error):
-    pass
+    """The cluster has gone, or does no work."""
 
 
 class RayPool:
-    """Without an address, a private Ray on loopback that lives as long as this pool."""
+    """A scheduler's pool with up to `workers` jobs at once, on the cluster at `address`.
+
+    Without an address, it starts a private Ray on loopback, which lives as long as this pool.
+    """
 
     def __init__(
         self, address: str | None, workers: int | None, say: Callable[[str], None]
     ) -> None:
-        self._address, self._workers, self._say = address, workers, say
-        self._own_ip = "" if address == "auto" else route_to(address) if address else "127.0.0.1"
+        self._address = address
+        self._workers = workers
+        self._say = say
+        self._own_ip = "127.0.0.1"
+        if address:
+            self._own_ip = "" if address == "auto" else route_to(address)
         self._in_flight: dict[str, float] = {}  # the GPUs of each slice
         self._refusals: set[str] = set()
         self._restarts = self.capacity = 0
-        self._gpus, self._has_joined, self._lacks = 0.0, False, ""
+        self._gpus = 0.0
+        self._has_joined = False
+        self._lacks = ""  # "CPU" or "GPU", while the work has to wait for one
         self._heard_at = self._answered_at = self._listened_at = self._deadline = time.monotonic()
         self._start()
 
     def wait_until_joined(self, stop: Stop) -> None:
+        """Waits for the cluster's first answer. Without one, the address is bad input."""
         try:
             while not self._has_joined and not stop.requested():
                 self.poll(0.1)
@@ -72,7 +82,8 @@ class RayPool:
         self._lacks = lacks if self._is_up else self._lacks
 
     def submit(self, name: str, job: Job, gpus: float) -> None:
-        self._in_flight[name], fields = gpus, job._asdict()
+        self._in_flight[name] = gpus
+        fields = job._asdict()
         large = [key for key, value in fields.items() if isinstance(value, bytes)]
         form = {"kind": type(job).__name__, "fields": fields, "large": large}
         self._ray.send("slice", *map(fields.pop, large), name=name, job=form, gpus=gpus)
@@ -97,7 +108,7 @@ class RayPool:
         return answers
 
     def release(self) -> None:
-        """Lets Ray end, which `close` would wait for."""
+        """Tells Ray to end, without waiting for it as `close` does."""
         self._ray.close()
 
     def close(self) -> None:
@@ -110,21 +121,25 @@ class RayPool:
         now = time.monotonic()
         away = now - self._listened_at - min(now - began, 1.0)
         self._listened_at = now
-        self._deadline, self._answered_at = self._deadline + away, self._answered_at + away
+        self._deadline += away
+        self._answered_at += away
         if was_heard:
-            self._heard_at, self._deadline = now, now + _SILENCE_SECONDS
+            self._heard_at = now
+            self._deadline = now + _SILENCE_SECONDS
 
     def _answer(self, message: Message) -> tuple[str, Slice]:
-        fields, state = message.fields, State(message.fields["state"])
+        fields = message.fields
+        state = State(fields["state"])
         del self._in_flight[fields["name"]]
         if state is State.REFUSED and fields["node"] not in self._refusals:
             self._refusals.add(fields["node"])
             self._say(f"Refusing the workers on {fields['host']}: it {fields['reason']}.")
         elif state is not State.LOST:
-            self._restarts, self._answered_at = 0, time.monotonic()
+            self._restarts = 0
+            self._answered_at = time.monotonic()
         snapshot, curves = message.payloads or (b"", b"")
-        reason, trace = fields["reason"], fields.get("trace", "")
-        return fields["name"], Slice(state, snapshot, curves, reason, trace)
+        done = Slice(state, snapshot, curves, fields["reason"], fields.get("trace", ""))
+        return fields["name"], done
 
     def _resize(self, cpus: int, gpus: float, refused: int) -> None:
         if refused and not cpus:
@@ -132,11 +147,14 @@ class RayPool:
             if not self._address:
                 advice = "The sources were edited during the sweep, so run it again"
             raise Error(f"Every worker was refused. {advice}.")
-        self.capacity, self._gpus = min(self._workers or cpus, cpus), gpus
+        self.capacity = min(self._workers or cpus, cpus)
+        self._gpus = gpus
         self._is_up = self._has_joined = True
 
     def _start(self) -> None:
-        self._scratch, address, own_ip = scratch_folder(), self._address, self._own_ip
+        self._scratch = scratch_folder()
+        address = self._address
+        own_ip = self._own_ip
         options: dict[str, Any] = {}
         if not address:
             environment = ray_environment(self._scratch, own_ip)
@@ -147,7 +165,7 @@ class RayPool:
             options["_temp_dir"] = str(self._scratch)
         else:
             if own_ip and "://" not in address:
-                if is_loopback(own_ip):  # the head is here, but its nodes know it by another name
+                if is_loopback(own_ip):  # The head is here, but its nodes know it by another name.
                     address, own_ip = local_node(address.rpartition(":")[2]) or (address, own_ip)
                 options["_node_ip_address"] = own_ip
             environment = ray_environment(None, *filter(None, [own_ip]))
@@ -156,7 +174,9 @@ class RayPool:
         self._ray = Child("dqn_dynamic.cluster.ray_driver", environment, self._log, self._scratch)
         options["address"] = address or "local"
         self._ray.send("start", options=options, scratch=str(self._scratch))
-        self._is_up, self.capacity, self._listened_at = False, 0, time.monotonic()
+        self._is_up = False
+        self.capacity = 0
+        self._listened_at = time.monotonic()
         self._deadline = self._listened_at + (_JOIN_SECONDS if address else _START_SECONDS)
 
     def _silence(self) -> str:
@@ -187,5 +207,6 @@ class RayPool:
         self.close()
         self._restarts += 1
         self._start()
-        lost, self._in_flight = self._in_flight, {}
-        return [(name, Slice(State.LOST, reason="Ray stopped")) for name in lost]
+        lost = [(name, Slice(State.LOST, reason="Ray stopped")) for name in self._in_flight]
+        self._in_flight.clear()
+        return lost

@@ -28,7 +28,12 @@ FAILURE_DETECTION = {
 
 
 def ray_environment(scratch: Path | None, *ips: str) -> dict[str, str]:
-    """`scratch` is for processes that will start a Ray node; `ips` are its own and the head's."""
+    """The environment for one of Ray's processes, in which it contacts no outside host.
+
+    Args:
+        scratch: A temp folder, if the process will start a Ray node.
+        ips: The node's own address, and the head's.
+    """
     environment = os.environ | FAILURE_DETECTION | dict.fromkeys(_SINGLE_THREADED, "1")
     environment |= {
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -50,7 +55,7 @@ def ray_environment(scratch: Path | None, *ips: str) -> dict[str, str]:
 
 
 def scratch_folder() -> Path:
-    """With too little room, Ray hangs without a word."""
+    """Makes a temp folder for Ray. With too little room in it, Ray would hang without a word."""
     usual = tempfile.gettempdir()
     for folder in (usual, "/tmp", "/var/tmp"):
         with suppress(OSError):

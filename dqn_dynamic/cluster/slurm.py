@@ -24,6 +24,8 @@ _TIME = re.compile(r"(?:(\d+)-(\d+)(?::(\d+)(?::\d+)?)?|(?:(\d+):(?=\d+:))?(\d+)
 
 @dataclass(frozen=True)
 class Allocation:
+    """What a job asks Slurm for."""
+
     nodes: int
     cpus_per_node: int
     time: str
@@ -86,6 +88,7 @@ def _export_option(options: list[str], environment: dict[str, str]) -> str:
 
 
 def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str:
+    """The script that runs the frozen plan in `folder`."""
     options = _sbatch_options(plan, folder, allocation)
     command = [sys.executable, "-P", "-m", "dqn_dynamic"]
     command += ["slurm-job", str(_frozen_plan(folder, plan))]
@@ -103,7 +106,7 @@ def batch_script(plan: Plan, folder: SweepFolder, allocation: Allocation) -> str
 def submit(
     plan: Plan, folder: SweepFolder, allocation: Allocation, variables: dict[str, str]
 ) -> str:
-    """The job runs the plan as it is now, whatever happens to its files in the queue."""
+    """Submits the plan as it is now, with `variables` in its environment. Returns the job's id."""
     script = batch_script(plan, folder, allocation)
     if not shutil.which("sbatch"):
         raise BadInput("There is no sbatch here. Run this on a login node, or use --dry-run.")
@@ -132,6 +135,7 @@ def submit(
 
 
 def slurm_command(*words: str, **options: Any) -> subprocess.CompletedProcess[str]:
+    """Runs one of Slurm's commands, within a time limit."""
     try:
         return subprocess.run(words, capture_output=True, text=True, timeout=_PATIENCE, **options)
     except subprocess.TimeoutExpired:
@@ -143,12 +147,12 @@ def job_field(job: str, name: str) -> str | None:
     if not shutil.which("scontrol"):
         return None
     shown = slurm_command("scontrol", "show", "job", job).stdout
-    found = re.search(rf"\s{name}=(\S+)", shown)
-    return found[1] if found else None
+    match = re.search(rf"\s{name}=(\S+)", shown)
+    return match[1] if match else None
 
 
 def latest_job(folder: SweepFolder) -> tuple[str, str, Path] | None:
-    """Its id, its state and its log."""
+    """The id, the state and the log of the sweep's latest job, if it has had one."""
     scripts = list(folder.path.glob("jobs/slurm-*.sh"))
     if not scripts:
         return None

@@ -18,7 +18,6 @@ from dqn_dynamic.settings import flatten
 
 MAX_TRIALS = 100_000
 _MAX_LENGTH = 20_000
-_TOO_MANY = f"a sweep is limited to {MAX_TRIALS:,} trials"
 
 _INSTEAD_OF_HYDRA_KEYS = {
     "launcher": "Trials always run on Ray. For a cluster, use `dqn-dynamic submit` or --address",
@@ -27,6 +26,10 @@ _INSTEAD_OF_HYDRA_KEYS = {
 }
 
 Options = Callable[[str], list[str]]  # gives a group's files, and none for any other key
+
+
+class _TooManyValues(BaseException):
+    """It is no Exception, since Hydra would turn that into one of its own."""
 
 
 def key_of(override: str) -> str:
@@ -101,9 +104,11 @@ def _parse_values(key: str, text: str, origin: str, options: Options) -> list[An
     try:
         override = OverridesParser(functions).parse_override(f"key={text}")
         value = override.value()
-    except (HydraException, ValueError, ArithmeticError, RecursionError) as error:
+    except _TooManyValues:
+        raise BadInput(f"{origin}: a sweep is limited to {MAX_TRIALS:,} trials.") from None
+    except (HydraException, ValueError, ArithmeticError, RecursionError):
         advice = f"cannot read the values of {key}. Write a value, a,b,c or range(start,stop)"
-        raise BadInput(f"{origin}: {_TOO_MANY if _TOO_MANY in str(error) else advice}.") from None
+        raise BadInput(f"{origin}: {advice}.") from None
     if isinstance(value, IntervalSweep):
         return [Range(value.start, value.end, "log" in value.tags)]  # type: ignore[arg-type]
     if isinstance(value, ChoiceSweep) and "tune" in value.tags:
@@ -129,7 +134,7 @@ def _exact_range(start: float, stop: float | None = None, step: float = 1) -> Ch
     kind = int if all(isinstance(bound, int) for bound in bounds) else float
     first, end, stride = (Decimal(repr(bound)) for bound in bounds)
     if (count := math.ceil((end - first) / stride)) > MAX_TRIALS:
-        raise ValueError(_TOO_MANY)
+        raise _TooManyValues
     return ChoiceSweep(list=[kind(first + index * stride) for index in range(count)])
 
 

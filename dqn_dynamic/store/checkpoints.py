@@ -18,11 +18,10 @@ from dqn_dynamic.archive import Meta
 from dqn_dynamic.config.identity import TRAINING_DIGITS
 from dqn_dynamic.config.plan import Trial
 from dqn_dynamic.errors import Damaged
-from dqn_dynamic.store.curves import Arrays
+from dqn_dynamic.store.curves import SEGMENT_HEADER, Arrays
 from dqn_dynamic.store.inventory import Failure, Inventory, Result, check_holds, read_trial
 
 DELETIONS = "deletion_record"  # It has a row for each deletion, which begins with its episode.
-SEGMENT_HEADER = struct.Struct("<QQ")  # a segment's last episode, and its length in bytes
 
 
 @dataclass(frozen=True)

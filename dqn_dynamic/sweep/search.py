@@ -22,17 +22,19 @@ from dqn_dynamic.store.inventory import Outcome, Result
 from dqn_dynamic.store.ledger import ArmLedger, Candidate
 
 # At a ninth of a run the win rate says little, and at a third much (docs/tuning.md).
-_RUNG = 3  # a candidate is judged after a third of its episodes
-_ONE_IN = 3  # of a batch go on
-_SMALLEST_BATCH, _BATCHES_IN_FLIGHT = 6, 2
-_FINAL_SHARE, _FINALISTS = 0.15, 4
-_DRAWS = 200  # that TPE picks each proposal from. Its 24 are too few for a small budget
-_DIGITS = 4  # so that tuned.yaml can be read
+_RUNG = 3  # A candidate is judged after a third of its episodes.
+_ONE_IN = 3  # One in this many of a batch go on to full length.
+_SMALLEST_BATCH = 6
+_BATCHES_IN_FLIGHT = 2
+_FINAL_SHARE = 0.15  # of the budget, for running the finalists again
+_FINALISTS = 4
+_DRAWS = 200  # TPE picks each proposal from this many. Its 24 are too few for a small budget.
+_DIGITS = 4  # of a proposed value, so that tuned.yaml is easy to read
 
 
 @dataclass(eq=False)
 class _Entry:
-    """A candidate, and the config of its full-length trial. Without one, its values do not fit."""
+    """A candidate, with its full-length trial's config, or None if its values were refused."""
 
     candidate: Candidate
     proposal: optuna.Trial
@@ -40,6 +42,19 @@ class _Entry:
 
 
 class Search:
+    """The search for one arm's best settings.
+
+    Args:
+        label: The arm's name.
+        arm: The arm before tuning.
+        space: The range of each setting to tune.
+        budget: The episodes that it may train, in full-length trials.
+        measure: What is to be made best.
+        configure: Gives the arm's config with some values of those settings.
+        outcome: Tells how a trial ended, or None if it has not.
+        seed: For Optuna's sampler.
+    """
+
     def __init__(
         self,
         label: str,
@@ -51,16 +66,21 @@ class Search:
         outcome: Callable[[Trial], Outcome | None],
         seed: int = 0,
     ) -> None:
-        self.ledger, self.winner, self.is_done = ArmLedger(label, []), arm.config, not space
-        self._measure, self._configure, self._outcome = measure, configure, outcome
-        self._space, self._sign = space, 1 if measure.more_is_better else -1
-        self._distributions = {key: distribution(each) for key, each in space.items()}
+        self.ledger = ArmLedger(label, [])
+        self.winner = arm.config
+        self.is_done = not space
+        self._measure = measure
+        self._configure = configure
+        self._outcome = outcome
+        self._space = space
+        self._sign = 1 if measure.more_is_better else -1
+        self._distributions = {key: distribution(choices) for key, choices in space.items()}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(
             seed=seed, n_startup_trials=_SMALLEST_BATCH, n_ei_candidates=_DRAWS
         )
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        if present := as_proposal(arm.settings, space):  # the settings as they are get a chance
+        if present := as_proposal(arm.settings, space):  # The present settings get a chance.
             self._study.enqueue_trial(present)
 
         # A falling rate depends on the trial's length, so such a trial has to start again.
@@ -70,8 +90,9 @@ class Search:
         self._final_seeds = (
             int(_FINAL_SHARE * budget) // self._finalists if self._finalists > 1 else 0
         )
-        self._left, self.spent = float(budget - self._finalists * self._final_seeds), 0.0
-        self._trial = cache(self._new_trial)  # a batch is looked through at each of its outcomes
+        self._left = float(budget - self._finalists * self._final_seeds)
+        self.spent = 0.0
+        self._trial = cache(self._new_trial)  # Each outcome looks through its whole batch.
         self._entries: list[_Entry] = []
         self._batches: list[list[_Entry]] = []  # asked, and not yet told
 
@@ -102,7 +123,7 @@ class Search:
 
     def _ask(self) -> _Entry:
         proposal = self._study.ask(self._distributions)
-        values = {key: _value(proposal.params[key], each) for key, each in self._space.items()}
+        values = {key: _value(proposal.params[key], span) for key, span in self._space.items()}
         try:
             config = self._configure(values)
         except BadInput:
@@ -114,7 +135,8 @@ class Search:
         self, entry: _Entry, is_early: bool = False, final_seed: int | None = None
     ) -> Trial:
         """Without the final games and the user's measures, unless the objective needs them."""
-        config, changes = entry.config, dict[str, Any]()
+        config = entry.config
+        changes: dict[str, Any] = {}
         assert config
         if is_early:
             changes["episodes"] = math.ceil(config.episodes / _RUNG)
@@ -130,35 +152,36 @@ class Search:
         return outcome.value(self._measure.name) if isinstance(outcome, Result) else None
 
     def _best(self, entries: list[_Entry], score: str, count: int) -> list[_Entry]:
-        scored = [each for each in entries if getattr(each.candidate, score) is not None]
-        return sorted(scored, key=lambda each: -self._sign * getattr(each.candidate, score))[:count]
+        scored = [entry for entry in entries if getattr(entry.candidate, score) is not None]
+        scored.sort(key=lambda entry: -self._sign * getattr(entry.candidate, score))
+        return scored[:count]
 
     def _promoted(self, batch: list[_Entry]) -> list[_Entry]:
         return self._best(batch, "early_score", math.ceil(len(batch) / _ONE_IN))
 
     def _waiting_for(self, batch: list[_Entry]) -> list[Trial]:
-        early = [(each, self._trial(each, is_early=True)) for each in batch if each.config]
+        early = [(entry, self._trial(entry, is_early=True)) for entry in batch if entry.config]
         if missing := [trial for _, trial in early if not self._outcome(trial)]:
             return missing
-        for each, trial in early:
-            each.candidate.early_score = self._score(trial)
-        return [t for each in self._promoted(batch) if not self._outcome(t := self._trial(each))]
+        for entry, trial in early:
+            entry.candidate.early_score = self._score(trial)
+        return [t for entry in self._promoted(batch) if not self._outcome(t := self._trial(entry))]
 
     def _tell(self, batch: list[_Entry]) -> None:
         self.spent += self._cost(len(batch))
-        for each in self._promoted(batch):
-            each.candidate.scores = [self._score(self._trial(each))]
-        for each in batch:
-            candidate = each.candidate
+        for entry in self._promoted(batch):
+            entry.candidate.scores = [self._score(self._trial(entry))]
+        for entry in batch:
+            candidate = entry.candidate
             candidate.spent = self.spent
             self.ledger.candidates.append(candidate)
             # TPE ranks a pruned trial below all complete ones, and one without a value last.
             if candidate.score is not None:
-                self._study.tell(each.proposal, self._sign * candidate.score)
+                self._study.tell(entry.proposal, self._sign * candidate.score)
                 continue
             if candidate.early_score is not None and not candidate.scores:
-                each.proposal.report(self._sign * candidate.early_score, 0)
-            self._study.tell(each.proposal, state=TrialState.PRUNED)
+                entry.proposal.report(self._sign * candidate.early_score, 0)
+            self._study.tell(entry.proposal, state=TrialState.PRUNED)
 
     def _choose(self) -> list[Trial]:
         """The best single run is mostly luck, so the best few are run again first."""
@@ -168,32 +191,35 @@ class Search:
         ]
         if missing := [trial for trials in reruns for trial in trials if not self._outcome(trial)]:
             return missing
-        for each, trials in zip(finalists, reruns, strict=True):
-            each.candidate.scores += map(self._score, trials)
+        for entry, trials in zip(finalists, reruns, strict=True):
+            entry.candidate.scores += map(self._score, trials)
             self.spent += len(trials)
         # If every finalist diverged on some seed, the next best is the best that is known.
         for best in self._best(finalists, "score", 1) or self._best(self._entries, "score", 1):
             assert best.config
-            self.winner, self.ledger.winner = best.config, best.candidate.number
-        self.ledger.importance, self.is_done = self._importance(), True
+            self.winner = best.config
+            self.ledger.winner = best.candidate.number
+        self.ledger.importance = self._importance()
+        self.is_done = True
         return []
 
     def _importance(self) -> dict[str, float]:
         """By the early scores, which every candidate has."""
-        scores = [each.candidate.early_score for each in self._entries]
+        scores = [entry.candidate.early_score for entry in self._entries]
         known = [self._sign * score for score in scores if score is not None]
         if len(self._space) < 2 or len(known) < 2 * _SMALLEST_BATCH:
             return {}
         study = optuna.create_study(direction="maximize")
-        for each, score in zip(self._entries, scores, strict=True):
+        for entry, score in zip(self._entries, scores, strict=True):
             value = min(known) if score is None else self._sign * score
-            given: Any = {"params": each.proposal.params, "distributions": self._distributions}
+            given: Any = {"params": entry.proposal.params, "distributions": self._distributions}
             study.add_trial(optuna.trial.create_trial(value=value, **given))
         return {k: float(v) for k, v in optuna.importance.get_param_importances(study).items()}
 
 
 def distribution(choices: Range) -> Any:
-    if choices.choices:  # by their places, since Optuna takes no lists
+    """A range in Optuna's terms."""
+    if choices.choices:  # They go by their places, since Optuna takes no lists.
         return CategoricalDistribution(range(len(choices.choices)))
     kind = IntDistribution if isinstance(choices.low, int) else FloatDistribution
     return kind(choices.low, choices.high, log=choices.is_log)  # type: ignore[arg-type]
@@ -207,12 +233,13 @@ def _value(proposed: Any, choices: Range) -> Any:
 
 
 def as_proposal(settings: dict[str, Any], space: dict[str, Range]) -> dict[str, Any] | None:
+    """The settings as Optuna's parameters, or None if they lie outside the space."""
     proposal = {}
-    for key, each in space.items():
+    for key, span in space.items():
         value = settings.get(key)
-        if each.choices and value in each.choices:
-            proposal[key] = each.choices.index(value)
-        elif not each.choices and value is not None and each.low <= value <= each.high:
+        if span.choices and value in span.choices:
+            proposal[key] = span.choices.index(value)
+        elif not span.choices and value is not None and span.low <= value <= span.high:
             proposal[key] = value
         else:
             return None

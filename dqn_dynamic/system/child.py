@@ -25,6 +25,8 @@ CLOSED = "closed"
 
 
 class Message(NamedTuple):
+    """`fields` travel as JSON, and `payloads` as they are."""
+
     kind: str
     fields: dict[str, Any]
     payloads: tuple[bytes, ...] = ()
@@ -73,7 +75,7 @@ class Channel:
 
 
 class Child(Channel):
-    """The driver's end."""
+    """The driver's end: it starts `python -m module`, whose output goes to `log`."""
 
     def __init__(
         self,
@@ -97,6 +99,7 @@ class Child(Channel):
         super().__init__(ours)
 
     def dismiss(self, patience: float) -> None:
+        """Asks the child to end, and kills it after `patience` seconds."""
         self.close()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(patience)

@@ -10,6 +10,7 @@ _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 
 def cpu_type() -> str:
+    """LLVM's name for this CPU, such as `znver3`."""
     from llvmlite.binding import get_host_cpu_name
 
     return str(get_host_cpu_name())
@@ -23,6 +24,7 @@ def usable_cpus() -> int:
 
 
 def usable_memory() -> int:
+    """In bytes, within a container's or a Slurm job's limit."""
     limits = [psutil.virtual_memory().total]
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
@@ -33,4 +35,7 @@ def usable_memory() -> int:
 
 
 def show_bytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.{count < 1e7:d}f} MB"
+    """Such as `0.8 MB`, `230 MB` or `1.3 GB`."""
+    if count >= 1e9:
+        return f"{count / 1e9:,.1f} GB"
+    return f"{count / 1e6:,.1f} MB" if count < 1e7 else f"{count / 1e6:,.0f} MB"

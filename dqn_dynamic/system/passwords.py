@@ -8,7 +8,7 @@ _PASSWORDS = (re.compile(r"(://[^\s:/]*:)(\S+)(?=@)"), re.compile(r"([?&]passwor
 
 def redact(text: str, uri: str = "") -> str:
     """Hide the passwords of URIs in `text`, and that of `uri` wherever it appears."""
-    for password in (found[2] for pattern in _PASSWORDS for found in pattern.finditer(uri)):
+    for password in (match[2] for pattern in _PASSWORDS for match in pattern.finditer(uri)):
         for spelling in (password, unquote(password), quote(password, safe="")):
             text = text.replace(spelling, "***")
     for pattern in _PASSWORDS:

@@ -23,7 +23,8 @@ PROVENANCE = (
 
 @cache
 def provenance(on_gpu: bool) -> dict[str, str]:
-    found = {
+    """The values of PROVENANCE here. Those of the GPU come only `on_gpu`."""
+    versions = {
         "version": __version__,
         "commit": commit(),
         "cpu": cpu_type(),
@@ -34,5 +35,5 @@ def provenance(on_gpu: bool) -> dict[str, str]:
     if on_gpu:
         import torch
 
-        found |= {"gpu": torch.cuda.get_device_name(), "cuda": str(torch.version.cuda)}
-    return found
+        versions |= {"gpu": torch.cuda.get_device_name(), "cuda": str(torch.version.cuda)}
+    return versions

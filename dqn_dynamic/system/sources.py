@@ -18,8 +18,9 @@ _BYSTANDERS = tuple(
 
 
 def source_hash(*modules: str) -> str:
-    """Covers all that those modules import from this package, also inside functions."""
-    reached, waiting = set(), list(modules)
+    """The hash of those modules and all that they import from this package, also in functions."""
+    reached = set()
+    waiting = list(modules)
     while waiting:
         module = waiting.pop()
         if module not in reached and _file(module):
@@ -29,7 +30,7 @@ def source_hash(*modules: str) -> str:
 
 
 def current_fingerprint() -> str:
-    """Of all that a worker may run, as it is on disk now."""
+    """The hash of all sources that a worker may run, as they are on disk now."""
     nested = (path for folder in _WORKER_FOLDERS for path in PACKAGE.glob(f"{folder}/**/*.py"))
     return _hash([*PACKAGE.glob("*.py"), *nested])
 
@@ -55,17 +56,18 @@ def _file(module: str) -> Path | None:
 
 @cache
 def _imports(module: str) -> list[str]:
-    path, found = _file(module), []
+    path = _file(module)
+    imported = []
     assert path
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
     statements: list[ast.AST] = [ast.parse(path.read_bytes(), path)]
     for node in statements:
         if isinstance(node, ast.Import):
-            found += [alias.name for alias in node.names]
+            imported += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             base = resolve_name("." * node.level + (node.module or ""), package)
-            found += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+            imported += [base, *(f"{base}.{alias.name}" for alias in node.names)]
         statements += [
-            each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)
+            child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)
         ]
-    return found
+    return imported

@@ -29,10 +29,12 @@ from dqn_dynamic.registry import parse_config
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.cleaning import unneeded_files
+from dqn_dynamic.tracking.handle import Task
 from dqn_dynamic.training.jobs import State
 from dqn_dynamic.training.worker import advance
 from tests.commands import command
 from tests.stored_sweeps import FakePool, stored_sweep, stored_tournament
+from tests.tracking.mirroring import mirror, mlflow_view
 
 HISTORIES = int(os.environ.get("HISTORIES", 2))
 SWEEP = """code: idea.py
@@ -72,11 +74,13 @@ def training_of(job):
 
 
 def views(folder):
-    """The files as the last command left them, and then the terminal."""
+    """The files as the last command left them, MLflow after a sync, and the terminal."""
     files = [folder.table, folder.comparisons, folder.report, folder.ledger, folder.tuned]
     files += [*folder.figures.iterdir(), *folder.code.iterdir()]
     shown = {file.name: file.read_bytes() for file in files if file.exists()}
     shown["report.html"] = shown["report.html"].replace(bytes(folder.path), b"FOLDER")
+    mirror(folder)
+    shown["mlflow"] = mlflow_view(folder)
     shown["status"] = command("status", folder.path).output
     return shown | {"frame": dqn.load_results(folder.path).drop(columns="model").to_csv()}
 
@@ -179,6 +183,7 @@ class Histories(RuleBasedStateMachine):
         for _, files in list(unneeded_files(self.folder)):
             for file in files:
                 file.unlink()
+        mirror(self.folder, Task.CLEAN)
         results, needed = self.results, defaultdict(set)
         for trial in results.trials():
             episodes = trial.arm.config.episodes

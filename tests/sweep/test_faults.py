@@ -130,7 +130,7 @@ def test_a_failing_trial_is_reported_and_the_others_go_on(tmp_path):
     assert "q.learning_rate=1000.0, seed 0 failed: diverged" in launch.output
     assert [row["q.learning_rate"] for row in table(tmp_path)] == ["0.01"]
     assert sorted(run.info.status for run in runs(tmp_path)) == ["FAILED", "FINISHED"]
-    assert sorted(run.info.status for run in runs(tmp_path, "mean")) == ["FAILED", "FINISHED"]
+    assert sorted(run.info.status for run in runs(tmp_path, "arm")) == ["FAILED", "FINISHED"]
     assert "diverged" in Launch("status", "--out", tmp_path).succeed()
 
 
