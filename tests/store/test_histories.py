@@ -179,7 +179,7 @@ class TestTheRelease:
         meta["provenance"]["code"] = "0123456789abcdef"
         path.write_bytes(archive.pack(meta, archive.read_arrays(path)))
         assert "raw@01234567 reversi@01234567" in set(load_results(out=out)["code"])
-        assert run(out, "variant=raw", sweep=RELEASE_FILE) == [0]
+        assert run(out, "variant=raw", "seed=0", sweep=RELEASE_FILE) == [0]
 
     def test_a_result_that_blew_up_is_a_failure(self, out):
         path = next(out.glob("release/trials/raw-seed0-*"))
