@@ -100,9 +100,15 @@ class Estimate:
         return 1 - ALPHA ** (1 / self.seeds) if self.verdict.is_good else None
 
     @property
+    def reach(self) -> float:
+        """How far the interval extends from the mean, on its longer side."""
+        if not self.seeds:
+            return math.inf
+        return max(self.high - self.difference, self.difference - self.low)
+
+    @property
     def is_precise(self) -> bool:
-        reach = max(self.high - self.difference, self.difference - self.low)
-        return not reach > self.rule.precision
+        return self.reach <= self.rule.precision
 
     @property
     def arm_is_out(self) -> bool:
@@ -126,14 +132,17 @@ class Estimate:
         if self.seeds < 2 or self.reference_has_failed:
             return self.rule.least_seeds
         gap = abs(self.difference)
-        reach = min(max(gap, self.rule.margin - gap), self.rule.precision)
-        spread = _HULL_WIDTH * self.differences.std(ddof=1)
+        wanted = min(max(gap, self.rule.margin - gap), self.rule.precision)
+        spread = _HULL_WIDTH * float(self.differences.std(ddof=1))
+        if math.isfinite(self.reach):
+            per_spread = critical_t(self.seeds, self.rule.family) / math.sqrt(self.seeds)
+            spread = max(spread, self.reach / per_spread)
         is_worse = gap > self.rule.margin and (self.difference < 0) == self.rule.more_is_better
 
         def is_enough(seeds: int) -> bool:
             if not median_rank(seeds, self.rule.family):
                 return False
-            is_narrow = critical_t(seeds, self.rule.family) * spread < reach * math.sqrt(seeds)
+            is_narrow = critical_t(seeds, self.rule.family) * spread < wanted * math.sqrt(seeds)
             return is_narrow and (is_worse or seeds >= self.rule.least_seeds)
 
         return bisect_left(range(most), True, min(self.seeds + 1, most), key=is_enough)
@@ -144,6 +153,9 @@ def judge(arm: Series, reference: Series, rule: Rule) -> Estimate:
     has_value = np.isfinite(arm.values) & np.isfinite(reference.values)
     seeds = len(has_value) if has_value.all() else int(has_value.argmin())
     differences = arm.values[:seeds] - reference.values[:seeds]
+    if rule.is_rate:
+        # Rates often differ by exactly the margin, and rounding errors must not decide a verdict.
+        differences = differences.round(12)
     low, high = hull(differences, rule.family)
     if rule.is_rate and math.isfinite(low) and abs(differences).max() <= 1:
         low = max(low, -1.0)

@@ -67,14 +67,14 @@ def check_style(text: str, origin: str) -> None:
     logger = logging.getLogger("matplotlib")
     logger.addHandler(complaints)
     try:
-        with warnings.catch_warnings(action="error", category=UserWarning), _styled(text):
+        with warnings.catch_warnings(action="error", category=UserWarning), _styled(text) as copy:
             if tex := [key for key in _TEX_SETTINGS if rcParams[key]]:
                 raise ValueError(f"{tex[0]} must stay off, since figures show names as plain text")
             figure = new_figure(2)
             figure.subplots().plot([0, 1])
             rendered(figure, "png")
         if complaints.buffer:
-            raise ValueError(complaints.buffer[0].getMessage())
+            raise ValueError(complaints.buffer[0].getMessage().replace(copy, origin))
     except (ValueError, KeyError, TypeError, RuntimeError, MemoryError, UserWarning) as problem:
         reason = str(problem).strip().partition("\n")[0]
         raise BadInput(f"{origin}: this style cannot be used. {reason}") from None
@@ -218,12 +218,13 @@ def _cells_by_two_axes(panels: list[Panel]) -> list[tuple[int, int]]:
 
 
 @contextmanager
-def _styled(style: str) -> Iterator[None]:
+def _styled(style: str) -> Iterator[str]:
+    """Applies a style's text over our own, and yields the name of its temporary file."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mplstyle") as file:
         file.write(style)  # Matplotlib reads a style only from a file.
         file.flush()
         with matplotlib.style.context(["default", _OUR_STYLE, file.name]):
-            yield
+            yield file.name
 
 
 def _letters() -> float:

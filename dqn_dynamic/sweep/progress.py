@@ -5,6 +5,7 @@ import time
 
 from tqdm import tqdm
 
+from dqn_dynamic.config.plan import counted
 from dqn_dynamic.report.words import interval
 from dqn_dynamic.store.results import Results
 
@@ -82,8 +83,8 @@ class Progress(Display):
             running = [arm for arm in results.plan.arms if arm not in results.stopped_early]
             counts = {arm: len(results.seeds(arm)) for arm in running}
             left += sum(arm.config.episodes * max(expected - n, 0) for arm, n in counts.items())
-            seeds_left = expected - min(counts.values()) + 1
-            text = f"{ended:,} trials, about {seeds_left:,} seeds left{self._eta(done, left)}"
+            seeds_left = counted(expected - min(counts.values()) + 1, "seed")
+            text = f"{ended:,} trials, about {seeds_left} left{self._eta(done, left)}"
             text += self._unsettled()
         else:
             text = f"{ended:,}/{len(trials):,} trials{self._eta(done, left)}"

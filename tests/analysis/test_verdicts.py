@@ -86,11 +86,12 @@ def test_simulated_sweeps_rarely_have_an_interval_that_ever_misses_the_median(ki
 
 
 @pytest.mark.parametrize(("sweeps", "limit"), SWEEPS)
+@pytest.mark.parametrize("family", [1, 3])
 @pytest.mark.parametrize(
     ("gain", "loss", "diverges"), [(0.015, 0.9, True), (0.04, 0.45, False), (0, 0.45, False)]
 )
 def test_simulated_collapses_on_a_tenth_of_seeds_rarely_get_a_good_verdict(
-    gain, loss, diverges, sweeps, limit
+    gain, loss, diverges, family, sweeps, limit
 ):
     rng = np.random.default_rng(1)
     is_wrong = []
@@ -98,11 +99,14 @@ def test_simulated_collapses_on_a_tenth_of_seeds_rarely_get_a_good_verdict(
         differences = collapsing(rng, gain, 0.014 if gain else 0.005, loss)
         failed = {"arm": differences < -0.3} if diverges else None
         values = {"reference": np.zeros(MOST), "arm": differences}
-        _, estimates = settle(values, SETTLING._replace(family=1), failed=failed)
+        _, estimates = settle(values, SETTLING._replace(family=family), failed=failed)
         is_wrong.append(estimates["arm"].verdict.is_good)
-    print(f"\n{gain} less {loss} on a tenth: {np.mean(is_wrong):.1%} get a good verdict")
-    # No collapse shows in 4.7% of sweeps, and 1,000 of them estimate that to within a point.
-    assert np.mean(is_wrong) <= limit + 0.01
+    print(
+        f"\n{gain} less {loss} on a tenth, m={family}: {np.mean(is_wrong):.1%} get a good verdict"
+    )
+    # In 4.7% of sweeps no collapse shows in 29 seeds. Where the gain nearly pays for the collapses,
+    # up to 2% more see too few of them later.
+    assert np.mean(is_wrong) <= limit + 0.02
 
 
 @pytest.mark.parametrize("seeds", [9, 10, 30, 200, 5000])
@@ -137,6 +141,11 @@ def test_a_good_verdict_states_the_share_of_collapses_that_it_leaves_open(seeds,
     estimate = against_zero(np.zeros(seeds))
     assert estimate.verdict is Verdict.EQUIVALENT
     assert estimate.unseen_share == pytest.approx(share, abs=0.005)
+
+
+def test_a_difference_of_exactly_the_margin_is_not_inside_it():
+    arm = Series(np.array([0.57, 0.55] * 100))
+    assert judge(arm, Series(np.full(200, 0.56)), RULE).high == 0.01
 
 
 def test_a_rates_interval_stays_within_what_is_possible():

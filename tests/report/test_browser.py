@@ -29,6 +29,7 @@ def test_figures_and_tables_download_and_the_page_fits_a_phone(tmp_path):
         page.goto(sent(results, tmp_path))
         beside = [results.folder.comparisons, *results.folder.figures.iterdir()]
         for path in (path for path in beside if path.suffix != ".png"):
+            page.wait_for_timeout(150)  # Chromium drops the eleventh download in a second.
             with page.expect_download() as download:
                 page.get_by_role("link", name=path.name, exact=True).click()
             assert download.value.suggested_filename == path.name

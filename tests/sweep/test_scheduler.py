@@ -140,7 +140,7 @@ def test_a_precision_adds_seeds_until_the_interval_is_that_narrow(tmp_path):
     results = settled(tmp_path, "variant=baseline,p1+p2", "compare.precision=0.007")
     estimate = Results.read(results.folder).comparisons()[0].estimate
     assert 29 < estimate.seeds < 200
-    assert max(estimate.high - estimate.difference, estimate.difference - estimate.low) <= 0.007
+    assert estimate.reach <= 0.007
 
 
 @pytest.mark.parametrize("precision", ["0", "-0.1", "1", "nan", "fine"])
