@@ -134,7 +134,7 @@ def as_latex(table: Table) -> bytes:
     heights = [
         1 + max((_points(row[c]) // (0.7 * widest) for c in wrapping), default=0) for row in rows
     ]
-    room = _PAGE_WIDTH - sum(min(widths[column], widest) for column in texts)
+    room = _PAGE_WIDTH + _COLUMN_GAP - sum(min(widths[column], widest) for column in texts)
     parts = []
     for some_numbers in _in_parts(numbers, widths, room):
         columns = [*texts, *some_numbers]
@@ -168,8 +168,10 @@ def _points(cell: str) -> float:
     """About how wide LaTeX sets the text. A letter that it lacks is set as its code."""
 
     def letters(letter: str) -> float:
-        if letter in " .,[]":
-            return 0.65
+        if letter in ".,[]ijl":
+            return 0.6
+        if letter in " ()frst":
+            return 0.78
         if letter.isupper() or letter in "mw%+=<>&#@±×∞−":
             return 2 if letter in "MW∞" else 1.6
         return 1 if letter.isascii() or letter in _SIGNS else 5

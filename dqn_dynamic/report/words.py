@@ -175,7 +175,10 @@ def _strongest_player(results: Results) -> str:
 
 def _adds_seeds(results: Results) -> bool:
     """Whether `--settle` is expected to want more seeds than those that count so far."""
-    return results.is_settling and len(results.plan.seeds) < results.expected_seeds()
+    if not results.is_settling or results.expected_seeds() == len(results.plan.seeds):
+        return False
+    running = [arm for arm in results.plan.arms if arm not in results.stopped_early]
+    return any(results.seeds(arm) != results.plan.possible_seeds for arm in running)
 
 
 def _references(results: Results, comparisons: list[Comparison]) -> str:

@@ -46,6 +46,15 @@ def test_ratings_stay_when_the_final_games_change(tmp_path):
     assert best_trial(after)[0].arm == after.plan.arms[1]
 
 
+def test_ratings_stay_when_a_measure_is_added(tmp_path):
+    before = won_by_the_second(stored_sweep(tmp_path, *ARMS, "q.epsilon=0.1,0.2"))
+    code = tmp_path / "mine.py"
+    code.write_text("import dqn_dynamic as dqn\n@dqn.measure\ndef one(model):\n    return 1\n")
+    after = stored_sweep(tmp_path, *ARMS, "q.epsilon=0.1,0.2", code=[code])
+    assert after.plan.arms != before.plan.arms
+    assert after.tournament.ratings == before.tournament.ratings
+
+
 def test_arms_with_the_same_weights_keep_their_own_ratings(tmp_path):
     won_by_the_second(stored_sweep(tmp_path, *ARMS, "evaluation.noise=0.1,0.2"))
     after = stored_sweep(tmp_path, *ARMS, "evaluation.noise=0.2,0.1", "evaluation.final_games=4")
