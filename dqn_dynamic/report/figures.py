@@ -32,8 +32,7 @@ from dqn_dynamic.report.canvas import (
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.report.tables import scale_of
 from dqn_dynamic.settings import show
-from dqn_dynamic.store.checkpoints import read_curves
-from dqn_dynamic.store.curves import Arrays, sample_steps, sampled
+from dqn_dynamic.store.curves import Arrays, read_sampled, sample_steps
 from dqn_dynamic.store.ledger import ArmLedger, Ledger
 from dqn_dynamic.store.results import Comparison
 from dqn_dynamic.store.table import Row, to_csv
@@ -102,10 +101,10 @@ class Figures:
     # Curves
 
     def _read_curves(self, arm: Arm) -> Arrays:
-        """Each curve as [seeds, points]. Only one trial's records are in memory at a time."""
+        """Each of the arm's curves, as [seeds, points]."""
         steps = sample_steps(arm.config.episodes, _CURVE_POINTS)
         results = self._results.finished(arm).values()
-        by_seed = [sampled(read_curves(result.path), steps, arm.config) for result in results]
+        by_seed = [read_sampled(result.path, steps, arm.config) for result in results]
         return {name: np.array([curves[name] for curves in by_seed]) for name in by_seed[0]}
 
     def _win_rates(self, by_time: bool) -> Drawn:

@@ -1,5 +1,7 @@
 """The arms of one sweep against their counterparts in another."""
 
+from collections import defaultdict
+
 from dqn_dynamic.config.plan import NAMED_AXES, Arm, differences
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
@@ -44,10 +46,11 @@ def _changes(before: Arm, after: Arm) -> list[str]:
     added = code_only_in(after, before)
     if (removed or added) and before.code and after.code:  # Version 0.1.0 did not store it.
         changes.append(f"training code: {removed or '-'} → {added or '-'}")
+    edited = defaultdict(list)
     for name, old_hash in before.config.own.scoring.items():
         if (new_hash := after.config.own.scoring.get(name, old_hash)) != old_hash:
-            changes.append(f"code of {name}: {old_hash} → {new_hash}")
-    return changes
+            edited[f"{old_hash} → {new_hash}"].append(name)
+    return changes + [f"code of {', '.join(names)}: {edit}" for edit, names in edited.items()]
 
 
 def _counterparts(first: Results, second: Results) -> list[tuple[Arm, Arm]]:

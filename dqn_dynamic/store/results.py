@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -74,7 +73,7 @@ class Results:
     @property
     def is_tuning(self) -> bool:
         """Whether a search has yet to choose the arms' settings. Until then no trial counts."""
-        return not self.plan.seeds or getattr(self.plan, "tuning", None) is not None
+        return not self.plan.seeds
 
     @property
     def is_settling(self) -> bool:
@@ -181,9 +180,7 @@ class Results:
     @cached_property
     def ledger(self) -> Ledger | None:
         """What the search tried, if this plan is being tuned or came from that."""
-        recipe = self.plan.recipe
-        is_tuned = recipe and Path(recipe.origin).name == self.folder.tuned.name
-        return Ledger.read(self.folder) if is_tuned or self.is_tuning else None
+        return Ledger.read(self.folder) if self.plan.is_tuned or self.is_tuning else None
 
     @cached_property
     def tournament(self) -> Tournament | None:

@@ -160,6 +160,7 @@ MEASURE = "import dqn_dynamic as dqn\n\n\n@dqn.measure\ndef size(model):\n    re
 HEIR = "import dqn_dynamic as dqn\n\n\n@dqn.heir\ndef mine(soinn, dying):\n    soinn.bias += {}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "override", "named"),
     [

@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import subprocess
-from dataclasses import replace
 
 import pytest
 from matplotlib.image import imread
@@ -21,7 +20,7 @@ from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.version import shipped
 from tests.analysis.invented import invented
-from tests.commands import QUICK, Launch
+from tests.commands import QUICK, Launch, command
 from tests.stored_sweeps import FakePool, stored_sweep
 
 ARTICLE = r"""\documentclass{article}\usepackage{booktabs}\begin{document}
@@ -50,8 +49,8 @@ def compile_tables(results):
         pytest.skip("needs pdflatex")
     write_brief_report(results, is_running=False)
     (results.folder.figures / "article.tex").write_text(ARTICLE)
-    command = ["pdflatex", "-halt-on-error", "article.tex"]
-    run = subprocess.run(command, cwd=results.folder.figures, capture_output=True, input=b"")
+    pdflatex = ["pdflatex", "-halt-on-error", "article.tex"]
+    run = subprocess.run(pdflatex, cwd=results.folder.figures, capture_output=True, input=b"")
     assert run.returncode == 0, run.stdout[-1500:]
     assert b"Overfull" not in run.stdout
 
@@ -126,8 +125,8 @@ def test_an_answer_can_be_written_outside_the_sweep(tmp_path):
 def test_the_command_on_a_stopped_page_names_its_sweep(tmp_path, is_running):
     results = stored_sweep(tmp_path / "my runs", *RAW, pool=FakePool(stop_after=1))
     write_brief_report(results, is_running)
-    (command,) = re.findall("<code>(dqn-dynamic report.*?)<", results.folder.report.read_text())
-    assert shlex.split(html.unescape(command))[2:] == [str(results.folder.path)]
+    (suggested,) = re.findall("<code>(dqn-dynamic report.*?)<", results.folder.report.read_text())
+    assert shlex.split(html.unescape(suggested))[2:] == [str(results.folder.path)]
 
 
 def test_two_axes_make_a_table_of_panels_with_every_arm(tmp_path):
@@ -189,12 +188,11 @@ def test_a_long_table_has_a_column_for_each_axis_and_every_row_on_a_page(tmp_pat
 
 def test_a_style_sets_the_figures_size_and_colours(tmp_path):
     style = "figure.figsize: 3.5, 2\nsavefig.dpi: 100\naxes.prop_cycle: cycler(color=['123456'])"
-    check_style(style, "mine.mplstyle")
-    plain = stored_sweep(tmp_path, *RAW)
-    write_report(plain, print)
-    write_report(Results(replace(plain.plan, style=style), plain.inventory), print)
-    assert imread(plain.folder.figures / "win_rate.png").shape[1] == 350
-    assert "stroke: #123456" in plain.folder.report.read_text()
+    (tmp_path / "mine.mplstyle").write_text(style)
+    folder = stored_sweep(tmp_path, *RAW).folder
+    assert command("report", folder.path, "--style", tmp_path / "mine.mplstyle").exit_code == 0
+    assert imread(folder.figures / "win_rate.png").shape[1] == 350
+    assert "stroke: #123456" in folder.report.read_text()
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_a_checkpoint_with_damaged_curves_is_named_and_made_again(tmp_path):
     checkpoint.with_suffix(".curves").write_bytes(b"")
     stored_sweep(tmp_path, *ONE, pool=(pool := FakePool()), say=said.append)
     assert started_from(pool) == [0]
-    assert f"{checkpoint} is damaged" in said[0]
+    assert f"{checkpoint} is damaged" in "\n".join(said)
 
 
 def test_a_lost_slice_is_run_again_and_four_in_a_row_fail_the_trial(tmp_path):
@@ -137,7 +137,7 @@ def test_a_stopped_settling_sweep_has_no_good_verdict_before_29_seeds(tmp_path):
 
 
 def test_a_precision_adds_seeds_until_the_interval_is_that_narrow(tmp_path):
-    results = settled(tmp_path, "variant=baseline,p1+p2", "compare.precision=0.007")
+    results = settled(tmp_path, "variant=baseline,p1+p2", precision=0.007)
     estimate = Results.read(results.folder).comparisons()[0].estimate
     assert 29 < estimate.seeds < 200
     assert estimate.reach <= 0.007
