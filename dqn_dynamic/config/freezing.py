@@ -186,12 +186,12 @@ def _mentioned_files(sources: Sequence[Source], configs: Sequence[Config]) -> li
     folders = {Path(source.path).parent for source in listed}
     folders |= {Path(source.path) for source in sources if source.kind == FOLDER}
     paths = {
-        os.path.normpath(folder / text)
+        os.path.normpath(folder / text): not Path(text).is_absolute()
         for text in texts
         for folder in folders
         if isinstance(text, str) and os.path.isfile(folder / text)  # noqa: PTH113
     }
     mentioned: list[Source] = []
-    for path in sorted(filter(is_local, paths - {source.path for source in sources})):
-        mentioned.append(data_source(Path(path), [*sources, *mentioned]))
+    for path in sorted(filter(is_local, paths.keys() - {source.path for source in sources})):
+        mentioned.append(data_source(Path(path), [*sources, *mentioned], is_copied=paths[path]))
     return mentioned

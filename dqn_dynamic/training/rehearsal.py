@@ -19,7 +19,7 @@ from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.usercode.loading import FrozenCode, load, located
 from dqn_dynamic.usercode.marks import mark_of
-from dqn_dynamic.usercode.sources import DATA, MAX_COPIED_BYTES, Source
+from dqn_dynamic.usercode.sources import MAX_COPIED_BYTES, Source
 
 
 def rehearse(
@@ -118,13 +118,10 @@ def _main() -> tuple[list[Source], str]:
             _call_components(code, configs)
         known = {source.path for source in code.sources} | set(map(str, code.written))
         code.sources += [Source(*fields) for fields in mentioned if fields[0] not in known]
-        advice = " It ran with your own files, but not with the frozen ones alone."
-        for source in code.sources:
-            if source.content() is None and source.kind == DATA:
-                advice += (
-                    f" {source.path} is past the {MAX_COPIED_BYTES >> 20} MiB that are copied,"
-                    " so open it by its absolute path."
-                )
+        advice = (
+            f" It ran with your own files, but not with the frozen ones. Hidden files, and those "
+            f"past {MAX_COPIED_BYTES >> 20} MiB, are not copied: open them by their absolute paths."
+        )
         code = FrozenCode(code.sources)
         with code.running():
             _call_components(code, configs)

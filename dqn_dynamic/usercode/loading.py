@@ -61,6 +61,7 @@ class FrozenCode:
         self._root = Path(self._scratch.name).resolve()
         self._listed = [source for source in sources if source.kind == LISTED]
         self._folder = next((Path(s.path) for s in sources if s.kind == FOLDER), Path("/"))
+        self._own_folders = [*(Path(source.path).parent for source in self._listed), self._folder]
         self._importable = {source.alias: source for source in sources if source.kind == MODULE}
         self._modules: dict[str, Any] = {}
         self._is_scoring = False
@@ -97,7 +98,7 @@ class FrozenCode:
         callers_modules = _take_local_modules()
         callers_path = list(sys.path)
         if self._explores:
-            sys.path += [*(str(Path(s.path).parent) for s in self._listed), str(self._folder)]
+            sys.path += map(str, self._own_folders)
         sys.modules.update(self._modules)
         sys.meta_path.insert(0, self)
         _running.append(self)
@@ -154,7 +155,8 @@ class FrozenCode:
                 self._refuse(f"{path} has changed since the launch. Launch your code again.")
         if path.is_file() and self._explores:
             if not source or source.path != str(path):
-                self._add(data_source(path, self.sources))
+                is_near = opened != path or any(map(path.is_relative_to, self._own_folders))
+                self._add(data_source(path, self.sources, is_copied=is_near))
         elif path.is_file() and not source:
             self._refuse(f"{path} {_NOT_FROZEN}. List it under `code`.")
 
@@ -167,9 +169,9 @@ class FrozenCode:
         if not self._explores:
             self._refuse(f"The model {name} {_NOT_FROZEN}.")
         with _watched_by(None), chdir(self._folder):
-            source = data_source(find().absolute(), self.sources, MODEL)
-        self._add(source._replace(alias=name))
-        return self._write_copy(source)
+            source = data_source(find().absolute(), self.sources)
+        self._add(source._replace(kind=MODEL, alias=name))
+        return self._write_copy(self.sources[-1])
 
     def _guarded(self, marked: Function, outer: Any) -> Function:
         function = outer or marked
@@ -221,7 +223,7 @@ class FrozenCode:
         return Path(os.path.normpath(path).removeprefix(str(self._root)) or "/")
 
     def _write_copy(self, source: Source) -> Path:
-        """Returns the copy, or the original of a file that was too large to copy."""
+        """Returns the copy, or the original of a file that was not copied."""
         content = source.content()
         if content is None:
             return Path(source.path)

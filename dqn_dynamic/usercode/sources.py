@@ -35,7 +35,7 @@ class Source(NamedTuple):
     """One thing that the user's code depends on, as it was when the sweep was planned."""
 
     path: str  # where it was; for a variable, its name
-    text: str = ""  # Python as it is, and data in base64; empty for data that was too large
+    text: str = ""  # Python as it is, and data in base64; empty for data that is not copied
     kind: str = LISTED
     alias: str = ""  # what the code calls a module or a model
     sha256: str = ""  # of data, of a model or of a variable's value
@@ -57,13 +57,17 @@ class Source(NamedTuple):
         return base64.b64decode(self.text[1:]) if self.text else None
 
 
-def data_source(path: Path, others: Sequence[Source], kind: str = DATA) -> Source:
-    """Freezes a file. It is copied if it fits beside `others`, and otherwise only hashed."""
+def data_source(path: Path, others: Sequence[Source], is_copied: bool = True) -> Source:
+    """Freezes a file's hash, and a copy of it if that is wanted and fits beside `others`.
+
+    Hidden files are never copied, since passwords and keys are kept in them.
+    """
     room = MAX_COPIED_BYTES - sum(len(s.text) * 3 // 4 for s in others if not s.is_python)
+    is_hidden = path.name.startswith(".") or path.parent.name.startswith(".")
     text = ""
-    if path.stat().st_size <= room:
-        text = "=" + base64.b64encode(path.read_bytes()).decode()  # an empty file has a copy too
-    return Source(str(path), text, kind, sha256=file_hash(path))
+    if is_copied and not is_hidden and path.stat().st_size <= room:
+        text = "=" + base64.b64encode(path.read_bytes()).decode()  # An empty file has a copy too.
+    return Source(str(path), text, DATA, sha256=file_hash(path))
 
 
 def variable_source(name: str) -> Source:

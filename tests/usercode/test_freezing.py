@@ -185,7 +185,7 @@ def test_a_file_that_is_opened_only_late_is_an_error_even_behind_a_fallback(proj
 def test_a_large_file_counts_by_its_hash_and_needs_its_absolute_path(project):
     project.write("big", "1" * (MAX_COPIED_BYTES + 1))
     project.idea(RULE.format(1), measure("return len(open('big').read())"))
-    with pytest.raises(BadInput, match="big is past the 8 MiB"):
+    with pytest.raises(BadInput, match=r"'big'.* past 8 MiB"):
         project.sweep()
     project.idea(RULE.format(1), measure(f"return len(open('{project.path}/big').read())"))
     project.sweep()
@@ -195,6 +195,15 @@ def test_a_large_file_counts_by_its_hash_and_needs_its_absolute_path(project):
     assert "big has changed since the launch" in failed.reason
     assert project.sweep() == [30]
     assert float(project.value("number")) == MAX_COPIED_BYTES + 2
+
+
+def test_hidden_files_and_those_outside_the_project_are_never_copied(project, tmp_path):
+    for path in (project.path / ".env", tmp_path / "token"):
+        path.write_text("secret")
+        project.idea(RULE.format(1), measure(f"return len(open('{path}').read())"))
+        project.sweep()
+        (source,) = [s for s in project.results.plan.recipe.code if s.path == str(path)]
+        assert source.content() is None
 
 
 def test_an_environment_variable_counts_and_is_not_stored(project, monkeypatch):
