@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import shutil
 import tempfile
 from collections import defaultdict
@@ -76,9 +77,11 @@ def training_of(job):
 def views(folder):
     """The files as the last command left them, MLflow after a sync, and the terminal."""
     files = [folder.table, folder.comparisons, folder.report, folder.ledger, folder.tuned]
-    files += [*folder.figures.iterdir(), *folder.code.iterdir()]
-    shown = {file.name: file.read_bytes() for file in files if file.exists()}
-    shown["report.html"] = shown["report.html"].replace(bytes(folder.path), b"FOLDER")
+    files += [*folder.figures.glob("*.csv"), *folder.figures.glob("*.tex"), *folder.code.iterdir()]
+    shown = {file.name: file.read_text() for file in files if file.exists()}
+    # Matplotlib's layout varies in its last digits, so figures are compared by their numbers.
+    page = re.sub(r"(?s)<svg.*?</svg>|data:(image|application)/[^\"]*", "", shown["report.html"])
+    shown["report.html"] = page.replace(str(folder.path), "FOLDER")
     mirror(folder)
     shown["mlflow"] = mlflow_view(folder)
     shown["status"] = command("status", folder.path).output
@@ -209,7 +212,9 @@ class Histories(RuleBasedStateMachine):
                     shutil.copy(self.folder.path / name, fresh.path / name)
             pool = FakePool(answer=with_fixed_seconds)
             stored_sweep(fresh.out, sweep=fresh.path, pool=pool, reports=True, tunes=self.is_tuned)
-        assert views(self.folder) == views(fresh)
+        ours, expected = views(self.folder), views(fresh)
+        for name in ours | expected:
+            assert ours.get(name) == expected.get(name), name
 
 
 @pytest.mark.slow
