@@ -18,7 +18,7 @@ from dqn_dynamic.config.planner import Planner
 from dqn_dynamic.config.request import Request, plan_sweep
 from dqn_dynamic.errors import Diverged
 from dqn_dynamic.store.inventory import Failure, Outcome, Result
-from dqn_dynamic.sweep.search import Search, as_proposal, distribution
+from dqn_dynamic.sweep.tuning import Search, as_proposal, distribution
 from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.trainer import Trainer

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dqn_dynamic.api.tables import PathLike
-from dqn_dynamic.config.freezing import freeze, with_all_it_uses
 from dqn_dynamic.config.matches import RANDOM, Terms
 from dqn_dynamic.config.options import Request, as_list
-from dqn_dynamic.config.own_code import OwnCode
+from dqn_dynamic.config.own_code import OwnCode, freeze, with_all_it_uses
 from dqn_dynamic.errors import BadInput, Damaged, suggest
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.report.tournament import best_trial, rows_of

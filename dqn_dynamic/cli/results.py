@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dqn_dynamic.api.tables import asked_question
-from dqn_dynamic.cli.arguments import request_of
+from dqn_dynamic.cli.main import request_of
 from dqn_dynamic.cli.terminal import (
     format_table,
     print_side_by_side,
@@ -22,9 +22,9 @@ from dqn_dynamic.report.build import write_answer, write_report
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.store.folder import Busy, SweepFolder, sweep_folders
 from dqn_dynamic.store.inventory import Inventory
+from dqn_dynamic.store.leftovers import unneeded_files
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
-from dqn_dynamic.sweep.cleaning import unneeded_files
 from dqn_dynamic.sweep.progress import say
 from dqn_dynamic.system.machine import show_bytes
 from dqn_dynamic.system.signals import catch_stop_signals

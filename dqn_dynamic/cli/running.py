@@ -9,9 +9,9 @@ from pathlib import Path
 import yaml
 
 from dqn_dynamic.api.running import prepare_sweep, prepare_trial
-from dqn_dynamic.cli.arguments import request_of
+from dqn_dynamic.cli.main import request_of
 from dqn_dynamic.cli.terminal import format_table, print_summary
-from dqn_dynamic.cluster import allocation, ray_jobs, slurm
+from dqn_dynamic.cluster import ray_jobs, slurm
 from dqn_dynamic.cluster.ray_pool import ClusterLost
 from dqn_dynamic.config.plan import Plan, TuningPlan, counted, seed_ranges
 from dqn_dynamic.errors import Error
@@ -67,9 +67,9 @@ def submit_slurm(args: Namespace) -> None:
 
 def slurm_job(args: Namespace) -> int:
     """What a Slurm job runs. A job that is cut short saves, and puts itself back in the queue."""
-    if allocation.restarts() > args.max_requeues:
+    if slurm.restarts() > args.max_requeues:
         raise Error(f"The job has been requeued {args.max_requeues} times. Submit it again.")
-    with closing(allocation.JobStep()) as step:
+    with closing(slurm.JobStep()) as step:
         name = Path(args.plan).parents[1].name  # The plan is in that sweep's jobs/.
         request = request_of(args, tunes=None, address=step.address, name=name)
         try:

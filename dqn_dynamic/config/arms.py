@@ -6,13 +6,11 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from dqn_dynamic.component import BASELINE, Config
-from dqn_dynamic.config.composition import Composer, ConfFiles
-from dqn_dynamic.config.files import Entry, Layer
+from dqn_dynamic.config.composition import Composer, ConfFiles, resolve
+from dqn_dynamic.config.files import Entry, Layer, SweepFile
 from dqn_dynamic.config.identity import is_read_by_training
-from dqn_dynamic.config.interpolation import resolve
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.plan import Arm
-from dqn_dynamic.config.sweep_file import SweepFile
 from dqn_dynamic.errors import BadInput, suggest
 from dqn_dynamic.registry import COMPONENTS, SETTINGS, parse_config
 from dqn_dynamic.settings import nest, show

@@ -1,20 +1,26 @@
-"""Finding and reading YAML files, with errors that name the file and the line."""
+"""Reading a user's YAML files and sweep files, with errors that name the file and the line."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from dqn_dynamic.errors import BadInput
+from dqn_dynamic.errors import BadInput, suggest
 
 MAX_FILE_BYTES = 256 * 1024
 _MAX_DEPTH = 10
 _MAX_VALUES = 200_000
+_INSTEAD_OF_HYDRA_KEYS = {
+    "launcher": "Trials always run on Ray. For a cluster, use `dqn-dynamic submit` or --address",
+    "sweeper": "List the values under `axes:` in a sweep file, or on the command line",
+    "searchpath": "Name the folder with --config-dir",
+}
+_SECTIONS = ("question", "axes", "settings", "variants", "compare", "code", "tune")
 
 
 class _Loader(yaml.CSafeLoader):
@@ -159,3 +165,81 @@ def _entries(
         else:
             origin = f"{name}, line {_line(key.start_mark)}"
             yield (*keys, word), Entry(loader.construct_object(node, deep=True), origin)
+
+
+@dataclass
+class SweepFile:
+    """The sections of a sweep file, as they are written."""
+
+    question: str = ""
+    axes: Layer = field(default_factory=dict)
+    settings: Layer = field(default_factory=dict)
+    variants: dict[str, Layer] = field(default_factory=dict)
+    compare: Layer = field(default_factory=dict)
+    tune: Layer = field(default_factory=dict)
+    code: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def parse_sweep(text: str, where: str) -> SweepFile:
+    """Reads a sweep file's `text`. Error messages call the file `where`."""
+    sweep = SweepFile()
+    document = parse_yaml(text, where)
+    if not document.entries:
+        raise BadInput(f"{where} is empty. A sweep file needs at least `axes:`.")
+    for keys, entry in document.entries.items():
+        match keys:
+            case ("question",):
+                sweep.question = str(entry.value or "")
+            case ("code",):
+                listed = entry.value if isinstance(entry.value, list) else [entry.value]
+                sweep.code = [str(file) for file in listed if file is not None]
+            case ("compare", "reference", arm):
+                earlier = sweep.compare.get("reference", Entry({}, entry.origin))
+                sweep.compare["reference"] = Entry(
+                    earlier.value | {arm: str(entry.value)}, earlier.origin
+                )
+            case ("axes" | "settings" | "compare" | "tune" as section, _, *_):
+                _add(getattr(sweep, section), keys[1:], entry)
+            case ("variants", name) if not entry.value:
+                sweep.variants[name] = {}
+            case ("variants", name, _, *_):
+                _add(sweep.variants.setdefault(name, {}), keys[2:], entry)
+                if keys[2] in ("variant", "seed"):
+                    raise BadInput(f"{entry.origin}: a variant cannot set {keys[2]}.")
+            case ("settings" | "variants" | "compare",) if not entry.value:
+                pass
+            case (section, *_) if section in _SECTIONS:
+                shape = {"question": "one line of text", "code": "a list of files"}.get(
+                    section, "indented `key: value` lines"
+                )
+                raise BadInput(f"{entry.origin}: {'.'.join(keys)} takes {shape}.")
+            case _ if is_hydra_key(".".join(keys)):
+                sweep.notes.append(note_on_hydra_key(".".join(keys), entry.origin))
+            case (section, *_) if section not in document.anchors:
+                hint = suggest(section, _SECTIONS)
+                raise BadInput(f"{entry.origin}: a sweep file has no section {section}. {hint}")
+    if both := sweep.axes.keys() & sweep.settings.keys():
+        key = min(both)
+        raise BadInput(f"{sweep.settings[key].origin}: {key} is also an axis.")
+    return sweep
+
+
+def is_hydra_key(key: str) -> bool:
+    """Whether it configures Hydra itself."""
+    return key.lstrip("/").startswith(("hydra.", "hydra/"))
+
+
+def note_on_hydra_key(key: str, origin: str) -> str:
+    """Says that the key is left out. One that would have run other jobs is refused."""
+    for word, advice in _INSTEAD_OF_HYDRA_KEYS.items():
+        if key.lstrip("/")[len("hydra.") :].startswith(word):
+            raise BadInput(f"{origin}: {key} is not used. {advice}.")
+    return f"{origin}: {key} is left out. Results go where --out and --name say."
+
+
+def _add(layer: Layer, keys: tuple[str, ...], entry: Entry) -> None:
+    key = ".".join(keys).lstrip("+")
+    if key in layer:
+        raise BadInput(f"{entry.origin}: {key} is given twice.")
+    layer[key] = entry

@@ -19,11 +19,6 @@ from dqn_dynamic.settings import flatten
 MAX_TRIALS = 100_000
 _MAX_LENGTH = 20_000
 
-_INSTEAD_OF_HYDRA_KEYS = {
-    "launcher": "Trials always run on Ray. For a cluster, use `dqn-dynamic submit` or --address",
-    "sweeper": "List the values under `axes:` in a sweep file, or on the command line",
-    "searchpath": "Name the folder with --config-dir",
-}
 
 Options = Callable[[str], list[str]]  # gives a group's files, and none for any other key
 
@@ -35,19 +30,6 @@ class _TooManyValues(BaseException):
 def key_of(override: str) -> str:
     """`seed` for `+seed=3`."""
     return override.partition("=")[0].lstrip("+~").strip()
-
-
-def is_hydra_key(key: str) -> bool:
-    """Whether it configures Hydra itself."""
-    return key.lstrip("/").startswith(("hydra.", "hydra/"))
-
-
-def note_on_hydra_key(key: str, origin: str) -> str:
-    """Says that the key is left out. One that would have run other jobs is refused."""
-    for word, advice in _INSTEAD_OF_HYDRA_KEYS.items():
-        if key.lstrip("/")[len("hydra.") :].startswith(word):
-            raise BadInput(f"{origin}: {key} is not used. {advice}.")
-    return f"{origin}: {key} is left out. Results go where --out and --name say."
 
 
 def parse_overrides(overrides: Sequence[str], options: Options) -> Layer:

@@ -9,15 +9,19 @@ from typing import Any
 
 from dqn_dynamic.component import BASELINE, Config
 from dqn_dynamic.config.arms import ArmMaker
-from dqn_dynamic.config.composition import Composer, ConfFiles
-from dqn_dynamic.config.files import Entry, Layer
+from dqn_dynamic.config.composition import Composer, ConfFiles, reading_environment
+from dqn_dynamic.config.files import (
+    Entry,
+    Layer,
+    SweepFile,
+    is_hydra_key,
+    note_on_hydra_key,
+    parse_sweep,
+)
 from dqn_dynamic.config.identity import is_read_by_training
-from dqn_dynamic.config.interpolation import reading_environment
 from dqn_dynamic.config.overrides import (
     MAX_TRIALS,
-    is_hydra_key,
     key_of,
-    note_on_hydra_key,
     parse_axis,
     parse_overrides,
 )
@@ -26,7 +30,6 @@ from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Recipe, TuningPlan
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.config.space import SEEDS, Range, Tuning
-from dqn_dynamic.config.sweep_file import SweepFile, parse_sweep
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.settings import show

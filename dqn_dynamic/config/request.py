@@ -10,10 +10,10 @@ from pathlib import Path
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
-from dqn_dynamic.config.files import read_text
-from dqn_dynamic.config.freezing import changed_files, freeze, with_all_it_uses
+from dqn_dynamic.config.files import parse_sweep, read_text
 from dqn_dynamic.config.options import Request
 from dqn_dynamic.config.overrides import MAX_TRIALS, key_of
+from dqn_dynamic.config.own_code import changed_files, freeze, with_all_it_uses
 from dqn_dynamic.config.plan import (
     PLAN_FILE,
     TUNING_FOLDER,
@@ -26,7 +26,6 @@ from dqn_dynamic.config.plan import (
 )
 from dqn_dynamic.config.planner import Planner
 from dqn_dynamic.config.space import MOST_BUDGET
-from dqn_dynamic.config.sweep_file import parse_sweep
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
 from dqn_dynamic.system.sources import current_fingerprint, fingerprint
 from dqn_dynamic.usercode.sources import LISTED

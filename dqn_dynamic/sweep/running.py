@@ -12,8 +12,7 @@ from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.launch import Launch
 from dqn_dynamic.sweep.progress import Progress, TuningProgress
 from dqn_dynamic.sweep.resources import local_workers
-from dqn_dynamic.sweep.strategies import strategy_for
-from dqn_dynamic.sweep.trials import TrialAgenda
+from dqn_dynamic.sweep.trials import SeedBySeed, TrialAgenda
 from dqn_dynamic.training.worker import compiled_marker
 
 
@@ -104,7 +103,7 @@ def _train(results: Results, launch: Launch) -> None:
             write_tables(results)
         progress.show(underway)
 
-    strategy = strategy_for(results)
+    strategy = SeedBySeed(results)
     try:
         launch.run(TrialAgenda(results.plan, results.inventory, strategy, launch.say, show))
     finally:

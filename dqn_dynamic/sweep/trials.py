@@ -1,13 +1,18 @@
-"""A strategy's trials as the scheduler's tasks. What comes back from a worker is stored here."""
+"""Which trials to run next, and each of them as a task that stores what its worker hands back.
+
+A strategy's decisions follow from the stored results alone, taken in a fixed order. So resuming
+is asking again, and neither timing nor the number of workers can change an outcome.
+"""
 
 import time
 from collections.abc import Callable
+from typing import Protocol
 
 from dqn_dynamic.config.plan import Plan, Trial
 from dqn_dynamic.store.checkpoints import Checkpoint, Starts
 from dqn_dynamic.store.folder import Say
-from dqn_dynamic.store.inventory import Inventory
-from dqn_dynamic.sweep.strategies import Strategy
+from dqn_dynamic.store.inventory import Inventory, Outcome
+from dqn_dynamic.store.results import Results
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.jobs import Slice, State, TrialJob
 
@@ -17,6 +22,49 @@ _GPU_SLICE = 60.0  # Each starts a process, and CUDA in it.
 _DRIVER_BYTES_PER_SECOND = 20e6  # Slices get longer, to keep the driver's traffic below this.
 _SECONDS_PER_BYTE = 1e-6  # They also get longer to keep packing a small share of their time.
 _TYPICAL_SNAPSHOT_BYTES = 1e6
+
+
+class Strategy(Protocol):
+    """Hands out trials, and is told how they ended."""
+
+    def ask(self) -> Trial | None:
+        """A trial not yet asked for, or None until more has been told."""
+
+    def tell(self, trial: Trial, outcome: Outcome) -> None:
+        """Takes the outcome of a trial that it handed out."""
+
+    def wants(self, trial: Trial) -> bool:
+        """Whether a trial that it handed out may still count."""
+
+    def missing(self) -> list[Trial]:
+        """The trials that it is known to need, handed out or not."""
+
+
+class SeedBySeed:
+    """Every arm with every listed seed, and under `--settle` with further ones.
+
+    It runs ahead to keep workers busy. What comes in after a decision is stored and not counted.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        plan = results.plan
+        self._trials = (Trial(arm, seed) for seed in plan.possible_seeds for arm in plan.arms)
+
+    def ask(self) -> Trial | None:
+        for trial in self._trials:
+            if self.wants(trial) and not self._results.outcome(trial):
+                return trial
+        return None
+
+    def tell(self, trial: Trial, outcome: Outcome) -> None:
+        self._results.record(trial, outcome)
+
+    def wants(self, trial: Trial) -> bool:
+        return self._results.may_count(trial)
+
+    def missing(self) -> list[Trial]:
+        return self._results.missing()
 
 
 class TrialAgenda:

@@ -28,8 +28,8 @@ from dqn_dynamic import archive
 from dqn_dynamic.config.plan import Arm, Trial
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.leftovers import unneeded_files
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.cleaning import unneeded_files
 from dqn_dynamic.tracking.handle import Task
 from dqn_dynamic.training.jobs import State
 from dqn_dynamic.training.worker import advance
@@ -81,7 +81,7 @@ def views(folder):
     shown = {file.name: file.read_text() for file in files if file.exists()}
     # Matplotlib's layout varies in its last digits, so figures are compared by their numbers.
     page = re.sub(r"(?s)<svg.*?</svg>|data:(image|application)/[^\"]*", "", shown["report.html"])
-    shown["report.html"] = page.replace(str(folder.path), "FOLDER")
+    shown["report.html"] = re.sub(rf"{Path.cwd()}[\w/]*", "FOLDER", page)
     mirror(folder)
     shown["mlflow"] = mlflow_view(folder)
     shown["status"] = command("status", folder.path).output

@@ -6,8 +6,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import dqn_dynamic as dqn
-from dqn_dynamic.config.freezing import freeze
-from dqn_dynamic.config.own_code import OwnCode
+from dqn_dynamic.config.own_code import OwnCode, freeze
 from dqn_dynamic.usercode.loading import load
 from tests.commands import QUICK, hashes, table
 from tests.stored_sweeps import stored_sweep
