@@ -12,20 +12,22 @@ import numpy as np
 from benchmarks.measure import COMMAND, Rows, cost
 from dqn_dynamic import archive
 
-EPISODES, PART = 10**7, 10**5
+EPISODES = 10**7
+PART = 10**5
 LONG = (f"episodes={EPISODES}", "soinn.max_nodes=16", "variant=p1", "seed=0")
 
 
 def rows() -> Rows:
     with tempfile.TemporaryDirectory() as name:
-        out, seen, ended = Path(name), dict[int, float](), threading.Event()
+        out = Path(name)
+        seen: dict[int, float] = {}  # when each episode was first reported
+        ended = threading.Event()
 
         def follow() -> None:
             while not ended.wait(0.2):
                 with suppress(FileNotFoundError):
-                    for episode in json.loads((out / "smoke/activity.json").read_text())[
-                        "running"
-                    ].values():
+                    activity = json.loads((out / "smoke/activity.json").read_text())
+                    for episode in activity["running"].values():
                         seen.setdefault(episode, time.monotonic())
 
         threading.Thread(target=follow, daemon=True).start()
@@ -33,7 +35,8 @@ def rows() -> Rows:
         ended.set()
         seconds = archive.read_arrays(next(out.glob("smoke/trials/*")), "curves/seconds")[""]
     yield f"{EPISODES:,} episodes", f"{sweep.seconds:.0f} s for {seconds[-1]:.0f} s of training"
-    first, last = seconds[PART], seconds[-1] - seconds[-PART]
+    first = seconds[PART]
+    last = seconds[-1] - seconds[-PART]
     yield f"training the first and last {PART:,}", f"{first:.1f} s and {last:.1f} s"
     episodes, times = np.transpose(sorted(seen.items())[1:])
     marks = [episodes[0], episodes[0] + 5 * PART, episodes[-1] - 5 * PART, episodes[-1]]

@@ -48,7 +48,8 @@ def copy_result(source: Path, into: Path, seed: int, episodes: int | None = None
             if member.filename == "meta.json":
                 meta = json.loads(old.read(member))
                 meta["config"]["seed"] = seed
-                meta["episode"] = meta["config"]["episodes"] = episodes or meta["episode"]
+                meta["episode"] = episodes or meta["episode"]
+                meta["config"]["episodes"] = meta["episode"]
                 new.writestr(member.filename, json.dumps(meta))
             elif episodes and member.filename.startswith("curves/"):
                 rows = np.load(old.open(member))

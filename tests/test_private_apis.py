@@ -17,7 +17,7 @@ from tests.commands import ROOT
 def test_these_libraries_are_capped():
     required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     for name in ("hydra-core", "mlflow", "numba", "ray"):
-        assert any(each.startswith(name) and ",<" in each for each in required)
+        assert any(line.startswith(name) and ",<" in line for line in required)
 
 
 def test_rays_node_still_starts_the_services_that_we_switch_off():
@@ -30,7 +30,8 @@ def test_rays_raylet_still_shows_its_addresses():
     from ray._private.services import start_raylet
 
     source = inspect.getsource(start_raylet)
-    assert ("--gcs-address=" in source, "--node_ip_address=" in source) == (True, True)
+    assert "--gcs-address=" in source
+    assert "--node_ip_address=" in source
 
 
 def test_mlflows_tables_and_server_variables(tmp_path):
@@ -44,6 +45,15 @@ def test_mlflows_tables_and_server_variables(tmp_path):
         assert database.execute(f"{query} LEFT JOIN runs USING (experiment_id)").fetchone()
     variables = {"_MLFLOW_SERVER_FILE_STORE", "_MLFLOW_SERVER_ARTIFACT_ROOT"}
     assert variables <= {value for value in vars(constants).values() if isinstance(value, str)}
+
+
+def test_mlflows_artifact_repository_deletes_files_which_its_client_cannot(tmp_path):
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures/old.png").touch()
+    get_artifact_repository(tmp_path.as_uri(), tracking_uri=None).delete_artifacts("figures")
+    assert not (tmp_path / "figures").exists()
 
 
 def test_hydras_parser_takes_our_range_and_its_loader_gives_a_defaults_list():

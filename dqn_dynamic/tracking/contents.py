@@ -345,12 +345,12 @@ class Update:
                 params = {"arm": arm.label} | values
                 key = f"candidate-{archive.digest([params, candidate.number])}"
                 tags = {"level": "candidate", COLOUR: colours[arm.label]}
-                tags[NAME] = self._name(f"candidate {candidate.number} of {arm.label}")
+                tags[NAME] = self._name(f"#{candidate.number} {arm.label}")
                 if arm.winner == candidate.number:
                     tags["verdict"] = "winner"
                 scores = {"early_score": candidate.early_score, "score": candidate.score}
                 scores["seeds"] = len(candidate.scores) or None
-                points = [Point(name, v, 1) for name, v in scores.items() if v is not None]
+                points = [Point(name, v, 0) for name, v in scores.items() if v is not None]
                 content = archive.digest([candidate.early_score, candidate.scores])
                 status = "FAILED" if candidate.has_failed else "FINISHED"
                 record = Record(key, tags, content=content)
@@ -425,12 +425,12 @@ def _as_points(metrics: Arrays, steps: np.ndarray, seconds: np.ndarray, stride: 
         seconds: The training time at each step reached, of shape (reached,).
         stride: The win rate has a point at every so many steps.
     """
+    strides = {"win_rate": stride, "win_rate_low": 2, "win_rate_high": 2, "episode": 1}
     points = []
     for name, values in metrics.items():
-        every = stride if name.startswith("win_rate") else _OTHER_STRIDE
+        every = strides.get(name, _OTHER_STRIDE)
         for place, value in enumerate(values.tolist(), start=len(seconds) - len(values)):
-            is_kept = name == "episode" or (len(steps) - 1 - place) % every == 0
-            if is_kept and not math.isnan(value):
+            if (len(steps) - 1 - place) % every == 0 and not math.isnan(value):
                 points.append(Point(name, value, int(steps[place]), float(seconds[place])))
     return points
 

@@ -85,7 +85,7 @@ class Run:
     location: str  # of its artifacts
     record: Record
     has_params: bool = False
-    last_step: int = 0
+    last_step: int = 0  # how far its points go, and at least 1 if it has any
     is_deleted: bool = False
 
 
@@ -239,7 +239,8 @@ class Experiment:
         pairs = [Param(key, value[:_LONGEST_PARAM]) for key, value in params.items()]
         self.client.log_batch(run.id, metrics, pairs, synchronous=True)
         run.has_params = True
-        run.last_step = max((point.step for point in points), default=run.last_step)
+        if points:
+            run.last_step = max(1, *(point.step for point in points))
 
     def _set_status(self, run: Run, status: str, seconds: float | None = None) -> None:
         if status == run.status:

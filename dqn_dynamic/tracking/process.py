@@ -21,7 +21,7 @@ from dqn_dynamic.tracking.handle import Task
 from dqn_dynamic.tracking.stores import Store
 
 # Each new mean is a new run, so they come soon at first and then at a capped interval.
-_FIRST_SUMMARY_SECONDS = 20.0
+_FIRST_SUMMARY_SECONDS = 30.0
 _LONGEST_SUMMARY_SECONDS = 120.0
 _SHORTEST_PAUSE = 4.0
 _LONGEST_PAUSE = 10.0

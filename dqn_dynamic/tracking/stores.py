@@ -34,8 +34,8 @@ _UNLESS_SET = {
     # One call to a dead server would otherwise block for minutes. The mirror retries by itself.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    # A retry then opens the database anew, which may have been replaced.
-    "MLFLOW_SQLALCHEMYSTORE_POOL_RECYCLE": "4",
+    # Or a connection would outlive a database that has been set aside.
+    "MLFLOW_SQLALCHEMYSTORE_POOL_RECYCLE": "30",
 }
 
 

@@ -128,7 +128,8 @@ def test_a_sweep_that_starts_after_the_ui_has_its_charts_and_ends_with_its_node(
         page.get_by_role("link", name="p1, seed 0 · smoke").wait_for()
         assert page.get_by_text("report · smoke").count() == 0
         page.locator(CHART_MODE).click()
-        page.get_by_text("Win rate (1)").wait_for()
+        page.get_by_text("95% interval over seeds").wait_for()
+        curves(page, 1)
 
 
 def test_the_candidates_link_shows_them_by_score_while_tuning_runs(tmp_path):
