@@ -26,6 +26,7 @@ from dqn_dynamic.settings import nest, show
 from dqn_dynamic.store import leftovers
 from dqn_dynamic.store.curves import Arrays, read_sampled, sample_steps
 from dqn_dynamic.store.inventory import Failure, Inventory, Result
+from dqn_dynamic.store.ledger import ArmLedger, Candidate
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking import view
 from dqn_dynamic.tracking.experiment import Experiment, Point, Record, RunSpec, seed_content
@@ -85,7 +86,12 @@ class Update:
             yield len(trials)
         if with_summaries or self._results.is_tuning:
             self._describe_experiment()
-        yield from self._update_candidates()
+        searches = self._results.ledger.arms if self._results.ledger else []
+        colours = view.colours_of([search.label for search in searches], self._experiment.id)
+        for search in searches:
+            for candidate in search.candidates:
+                self._experiment.apply(self._candidate(search, candidate, colours[search.label]))
+                yield len(trials)
         with_means = {arm for arm in self._arms if self._key("mean", arm) in self._wanted}
         for done, (trial, level) in enumerate(trials):
             if spec := self._seed(trial, level, trial.arm in with_means):
@@ -266,7 +272,7 @@ class Update:
         tags |= self._name_and_colour(trial.arm, f", seed {trial.seed}")
         variant: str | None = trial.arm.config.variant
         if level != "earlier":
-            tags[COLOUR] = view.paler(tags[COLOUR])
+            tags[COLOUR] = view.shaded(tags[COLOUR], 0.45)  # so that the mean stands out
             tags[PARENT] = self._experiment.runs[self._key("arm", trial.arm)].id
         elif run:
             variant = run.record.variant
@@ -335,30 +341,23 @@ class Update:
         config = yaml.dump(nest(trial.config.effective()), Dumper=yaml.CSafeDumper).encode()
         return {f"model/{model.name}": model, "config.yaml": config, **code}
 
-    def _update_candidates(self) -> Iterator[int]:
-        """A run for each setting that `tune` tried. Their trials stay on disk."""
-        arms = self._results.ledger.arms if self._results.ledger else []
-        colours = view.colours_of([arm.label for arm in arms], self._experiment.id)
-        for arm in arms:
-            for candidate in arm.candidates:
-                values = {name: show(value) for name, value in candidate.values.items()}
-                params = {"arm": arm.label} | values
-                key = f"candidate-{archive.digest([params, candidate.number])}"
-                tags = {"level": "candidate", COLOUR: colours[arm.label]}
-                tags[NAME] = self._name(f"#{candidate.number} {arm.label}")
-                if arm.winner == candidate.number:
-                    tags["verdict"] = "winner"
-                scores = {"early_score": candidate.early_score, "score": candidate.score}
-                scores["seeds"] = len(candidate.scores) or None
-                points = [Point(name, v, 0) for name, v in scores.items() if v is not None]
-                content = archive.digest([candidate.early_score, candidate.scores])
-                status = "FAILED" if candidate.has_failed else "FINISHED"
-                record = Record(key, tags, content=content)
-                self._wanted.add(key)
-                self._experiment.apply(
-                    RunSpec(record, status, params.copy, 1, partial(_all_of, points))
-                )
-                yield 0
+    def _candidate(self, arm: ArmLedger, candidate: Candidate, colour: str) -> RunSpec:
+        """A setting that `tune` tried. Its trials stay on disk."""
+        params = {"arm": arm.label} | {key: show(value) for key, value in candidate.values.items()}
+        tags = {"level": "candidate", COLOUR: colour}
+        tags[NAME] = self._name(f"#{candidate.number} {arm.label}")
+        if arm.winner == candidate.number:
+            tags["verdict"] = "winner"
+        scores = {"early_score": candidate.early_score, "score": candidate.score}
+        scores["seeds"] = len(candidate.scores) or None
+        points = [Point(name, value, 0) for name, value in scores.items() if value is not None]
+        key = f"candidate-{archive.digest([params, candidate.number])}"
+        self._wanted.add(key)
+        record = Record(
+            key, tags, content=archive.digest([candidate.early_score, candidate.scores])
+        )
+        status = "FAILED" if candidate.has_failed else "FINISHED"
+        return RunSpec(record, status, params.copy, last_step=1, points=lambda _: points)
 
     def _leave_behind(self, key: str, arm: Arm | None, removes: bool) -> None:
         """Marks a run that the plan does not call for. `arm` is its arm, if that has files."""
@@ -432,10 +431,6 @@ def _as_points(metrics: Arrays, steps: np.ndarray, seconds: np.ndarray, stride: 
         for place, value in enumerate(values.tolist(), start=len(seconds) - len(values)):
             if (len(steps) - 1 - place) % every == 0 and not math.isnan(value):
                 points.append(Point(name, value, int(steps[place]), float(seconds[place])))
-    return points
-
-
-def _all_of(points: list[Point], _: int) -> list[Point]:
     return points
 
 

@@ -7,11 +7,11 @@ from that record is the user's, and stays.
 import json
 import os
 import re
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -22,10 +22,9 @@ from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from dqn_dynamic import archive
-from dqn_dynamic.errors import Damaged, describe
+from dqn_dynamic.errors import describe
 from dqn_dynamic.store.inventory import key_of
 from dqn_dynamic.tracking import view
-from dqn_dynamic.tracking.stores import INDEX_TAG
 from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT
 
 _RECORD_TAG = "mlflow.dqn_dynamic.record"
@@ -89,63 +88,42 @@ class Run:
     is_deleted: bool = False
 
 
-@dataclass
 class Experiment:
-    """One experiment of a store. Call `load` first."""
+    """Our runs in one experiment, by their keys. Call `load` first."""
 
-    client: Any
-    id: str
-    tags: dict[str, str]
-    location: str  # of its artifacts
-    index: Path  # a file that lists its runs, so that a launch need not ask the store for them all
-    runs: dict[str, Run] = field(default_factory=dict)  # by key
-    checks_files: bool = False  # whether `apply` looks for the artifacts that a record names
-    upload_error: str | None = None
+    def __init__(self, client: Any, stored: Any, checks_files: bool) -> None:
+        self.client = client
+        self.id = str(stored.experiment_id)
+        self.runs: dict[str, Run] = {}
+        self.checks_files = checks_files  # whether `apply` looks for the files that a record names
+        self.upload_error: str | None = None
+        self._tags = dict(stored.tags)
 
-    def load(self, is_thorough: bool, ids_today: Mapping[str, str]) -> Iterator[None]:
-        """Finds our runs, in the index unless `is_thorough`. Yields to show that it is alive.
-
-        `ids_today` gives the id that an arm has now, by an older one in a run's key.
-        """
-        self.checks_files = is_thorough
-        by_id = {} if is_thorough else self._read_index()
-        if by_id:
-            pages = self._search(ViewType.DELETED_ONLY, f"tags.level != '{_REPLACED}'")
-        else:
-            self._begin_change()
-            pages = self._search(ViewType.ALL, "")
-        for stored in pages:
-            if stored.data.tags.get("level") != _REPLACED and (run := _read_run(stored)):
-                by_id[run.id] = run
-            elif stored.data.tags.get("level") == _REPLACED and _is_active(stored):
-                self.client.delete_run(stored.info.run_id)  # it came back with its experiment
+    def load(self, ids_today: Mapping[str, str]) -> Iterator[None]:
+        """Lists the runs, and yields after each. `ids_today` renews the arms' ids in their keys."""
+        runs = []
+        for stored in self._stored_runs():
+            if stored.data.tags.get("level") != _REPLACED:
+                runs.append(_read_run(stored))
+            elif stored.info.lifecycle_stage == "active":  # it came back with its experiment
+                self.client.delete_run(stored.info.run_id)
             yield
-        for run in sorted(by_id.values(), key=lambda run: (run.is_deleted, -run.start_time)):
+        for run in sorted(filter(None, runs), key=lambda run: (run.is_deleted, -run.start_time)):
             key = " ".join(ids_today.get(word, word) for word in run.record.key.split())
             first = self.runs.setdefault(key, run)
             if first is not run:  # a replacement was cut short, or a request was sent twice
                 self.retire(run, first)
 
-    def save_index(self) -> None:
-        """The index stands for the store until the next change."""
-        if not self.tags.get(INDEX_TAG) or not self.index.exists():
-            token = uuid.uuid4().hex
-            runs = [asdict(run) for run in self.runs.values()]
-            content = {"token": token, "location": self.location, "runs": runs}
-            archive.write(self.index, archive.versioned_json(content))
-            self.set_tag(INDEX_TAG, token)
-
     def set_tag(self, key: str, value: str) -> None:
         """Sets a tag of the experiment itself."""
-        if self.tags.get(key, "") != value:
+        if self._tags.get(key, "") != value:
             self.client.set_experiment_tag(self.id, key, value)
-            self.tags[key] = value
+            self._tags[key] = value
 
     def set_links(self, links: list[str]) -> None:
         """Puts our links in the experiment's description, around what the user has written."""
-        description = self.client.get_experiment(self.id).tags.get(NOTE, "")
-        self.tags[NOTE] = description
-        self.set_tag(NOTE, view.with_links(description, links))
+        self._tags = dict(self.client.get_experiment(self.id).tags)
+        self.set_tag(NOTE, view.with_links(self._tags.get(NOTE, ""), links))
 
     def tags_now(self, run: Run) -> dict[str, str]:
         """A run's tags in the store, with the user's edits."""
@@ -165,7 +143,9 @@ class Experiment:
             return None
         is_new = run is None
         if run is None:
-            run = self._create(record)
+            info = self.client.create_run(self.id, tags=record.tags | _record_tag(record)).info
+            run = Run(info.run_id, info.status, info.start_time, info.artifact_uri, record)
+            self.runs[record.key] = run
         self._restore(run)
         # A new run's record names its files in advance, which saves a transaction. They are known
         # to be there only once it has ended.
@@ -191,16 +171,8 @@ class Experiment:
             del self.runs[key]
         return not is_edited
 
-    def _create(self, record: Record) -> Run:
-        self._begin_change()
-        info = self.client.create_run(self.id, tags=record.tags | _record_tag(record)).info
-        run = Run(info.run_id, info.status, info.start_time, info.artifact_uri, record)
-        self.runs[record.key] = run
-        return run
-
     def _restore(self, run: Run) -> None:
         if run.is_deleted:
-            self._begin_change()
             self.client.restore_run(run.id)
             run.is_deleted = False
 
@@ -208,7 +180,6 @@ class Experiment:
         """Changes the tags that still hold what we wrote last."""
         if record == run.record:
             return
-        self._begin_change()
         actual = self.tags_now(run)
         written = run.record.tags
         for key in written.keys() - record.tags.keys():
@@ -231,7 +202,6 @@ class Experiment:
         params = spec.params() if spec.params and not run.has_params else {}
         if not params and not points:
             return
-        self._begin_change()
         metrics = [
             Metric(metric, value, run.start_time + int(1000 * seconds), step)
             for metric, value, step, seconds in points
@@ -245,7 +215,6 @@ class Experiment:
     def _set_status(self, run: Run, status: str, seconds: float | None = None) -> None:
         if status == run.status:
             return
-        self._begin_change()
         if status == "RUNNING":
             self.client.update_run(run.id, status=status)
         else:
@@ -255,7 +224,6 @@ class Experiment:
 
     def retire(self, run: Run, heir: Run | None) -> None:
         """Deletes a run for good. Its page links to the heir, which gets any edits of the user."""
-        self._begin_change()
         self._restore(run)
         actual = self.tags_now(run)
         tags = {"level": _REPLACED, "shown": "no"}
@@ -321,27 +289,11 @@ class Experiment:
             if any(fnmatch(file.path, pattern) for pattern in patterns):
                 files.delete_artifacts(file.path)
 
-    def _begin_change(self) -> None:
-        self.set_tag(INDEX_TAG, "")
-
-    def _read_index(self) -> dict[str, Run]:
-        with suppress(FileNotFoundError, Damaged, KeyError, TypeError):
-            index = archive.read_json(self.index)
-            # In a copied results folder, the locations would lead to the original's artifacts.
-            if index["token"] == self.tags.get(INDEX_TAG) and index["location"] == self.location:
-                runs = (Run(**run | {"record": Record(**run["record"])}) for run in index["runs"])
-                return {run.id: run for run in runs}
-        return {}
-
-    def _search(self, view_type: int, query: str) -> Iterator[Any]:
-        token = None
-        while True:
-            page = self.client.search_runs(
-                [self.id], query, view_type, _PAGE_RUNS, page_token=token
-            )
-            yield from page
-            if not (token := page.token):
-                return
+    def _stored_runs(self) -> Iterator[Any]:
+        search = partial(self.client.search_runs, [self.id], "", ViewType.ALL, _PAGE_RUNS)
+        yield from (page := search())
+        while page.token:
+            yield from (page := search(page_token=page.token))
 
 
 def seed_content(weights_sha256: str, train_seconds: float) -> str:
@@ -370,10 +322,6 @@ def _edits(actual: Mapping[str, str], record: Record) -> dict[str, str]:
     return edits
 
 
-def _is_active(stored: Any) -> bool:
-    return bool(stored.info.lifecycle_stage == "active")
-
-
 def _read_run(stored: Any) -> Run | None:
     """None for a run that is not ours."""
     info = stored.info
@@ -387,7 +335,7 @@ def _read_run(stored: Any) -> Run | None:
     run = Run(info.run_id, info.status, info.start_time, info.artifact_uri, record)
     run.has_params = bool(data.params)
     run.last_step = int(data.metrics.get("episode", 1 if data.metrics else 0))
-    run.is_deleted = not _is_active(stored)
+    run.is_deleted = info.lifecycle_stage == "deleted"
     return run
 
 

@@ -22,9 +22,9 @@ _BACKLOG_TO_ANNOUNCE = 200  # trials
 class Task(StrEnum):
     """What the mirror is started for."""
 
-    FOLLOW = "follow"  # one launch, trusting what the store held when the last one ended
-    SYNC = "sync"  # check every run and every file
-    SERVE = "serve"  # check every run, then keep up with every sweep in the results folder
+    FOLLOW = "follow"  # keep up with one launch
+    SYNC = "sync"  # also check every artifact and every result's checksums
+    SERVE = "serve"  # check every artifact, then keep up with every sweep in the results folder
     CLEAN = "clean"  # also remove the runs whose files are gone
 
 

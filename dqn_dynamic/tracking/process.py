@@ -123,18 +123,13 @@ class Mirror:
         self._are_summaries_behind = not with_summaries
         self._is_thorough = False
         experiment.checks_files = False
-        if not is_live or self._task is Task.SERVE:
-            experiment.save_index()
 
     def _open(self, inventory: Inventory) -> Experiment:
         # A failure may have come from a damaged database.
         client = self._store.open(self.folder.out, self._say, self._is_thorough or self.has_failed)
         stored = self._store.claim_experiment(client, self.folder)
-        index = self.folder.path / f".mlflow-{self._store.key}.json"
-        experiment = Experiment(
-            client, stored.experiment_id, dict(stored.tags), stored.artifact_location, index
-        )
-        for _ in experiment.load(self._is_thorough, ids_today(inventory)):
+        experiment = Experiment(client, stored, checks_files=self._is_thorough)
+        for _ in experiment.load(ids_today(inventory)):
             self._tell_progress(0)
         return experiment
 

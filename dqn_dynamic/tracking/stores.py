@@ -25,7 +25,6 @@ _SWEEP_TAG = "dqn_dynamic.sweep"
 _FOLDER_TAG = "dqn_dynamic.folder"
 _HOST_TAG = "dqn_dynamic.host"
 _GONE_TAG = "dqn_dynamic.gone"
-INDEX_TAG = "dqn_dynamic.index"  # empty once its runs have changed since they were last listed
 
 _NO_OUTSIDE_CONTACT = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 _UNLESS_SET = {
@@ -88,7 +87,8 @@ class Store:
     def find_experiment(self, client: Any, folder: SweepFolder) -> Any:
         """The experiment that mirrors the folder at its present place, or None."""
         twins = _experiments(client, f"= '{folder.identity()}'")
-        return next((twin for twin in twins if self._is_of(twin, folder)), None)
+        path = folder.out.resolve() / folder.name
+        return next((twin for twin in twins if self._home(twin, folder.out) == path), None)
 
     def claim_experiment(self, client: Any, folder: SweepFolder) -> Any:
         """The folder's experiment, which is restored, renamed or made as needed.
@@ -98,13 +98,14 @@ class Store:
         """
         identity = folder.identity()
         twins = _experiments(client, f"= '{identity}'")
-        own = next((twin for twin in twins if self._is_of(twin, folder)), None)
+        own = self.find_experiment(client, folder)
         own = own or next((twin for twin in twins if self._is_gone(twin, folder.out)), None)
         for other in _experiments(client, "LIKE '%'"):
             if not own or other.experiment_id != own.experiment_id:
                 self._mark_if_gone(client, other, folder.out)
-        place = {_FOLDER_TAG: self._place(folder)}
+        place = {_FOLDER_TAG: folder.name}  # enough for a store that moves with its folders
         if self.uri:
+            place = {_FOLDER_TAG: str(folder.out.resolve() / folder.name)}
             place[_HOST_TAG] = platform.node()
         if not own:
             # A server stores artifacts itself. With a bare database they go beside the results.
@@ -115,7 +116,6 @@ class Store:
             return client.get_experiment(client.create_experiment(name, location, tags | place))
         if own.lifecycle_stage == "deleted":
             client.restore_experiment(own.experiment_id)
-            client.set_experiment_tag(own.experiment_id, INDEX_TAG, "")
         if own.tags.get(_GONE_TAG) or self._home(own, folder.out).name != folder.name:
             client.rename_experiment(own.experiment_id, self._free_name(client, folder))
         for key, value in (place | {_GONE_TAG: ""}).items():
@@ -123,18 +123,11 @@ class Store:
                 client.set_experiment_tag(own.experiment_id, key, value)
         return client.get_experiment(own.experiment_id)
 
-    def _place(self, folder: SweepFolder) -> str:
-        """The store inside a results folder moves with it, so there a name is enough."""
-        return str(folder.out.resolve() / folder.name) if self.uri else folder.name
-
     def _home(self, experiment: Any, out: Path) -> Path:
         """Where its folder was last seen. Versions 0.1.0 and 0.2.0 left only its name to tell."""
         name = experiment.name.rpartition("/")[2]
         name = name.removesuffix(f"-{experiment.tags[_SWEEP_TAG][:6]}")
         return Path(out.resolve(), experiment.tags.get(_FOLDER_TAG, name))
-
-    def _is_of(self, experiment: Any, folder: SweepFolder) -> bool:
-        return self._home(experiment, folder.out) == folder.out.resolve() / folder.name
 
     def _is_gone(self, experiment: Any, out: Path) -> bool:
         with suppress(OSError, Damaged):
@@ -155,7 +148,6 @@ class Store:
         if is_deleted := experiment.lifecycle_stage == "deleted":  # it still holds its name
             client.restore_experiment(number)
         client.set_experiment_tag(number, _FOLDER_TAG, tags.get(_FOLDER_TAG, home.name))
-        client.set_experiment_tag(number, INDEX_TAG, "")
         for run in client.search_runs([number], "status = 'RUNNING'"):
             client.set_terminated(run.info.run_id, "KILLED")
         client.rename_experiment(number, f"{experiment.name} (folder gone, {number})")

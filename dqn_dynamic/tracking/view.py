@@ -149,37 +149,25 @@ def colours_of(labels: list[str], experiment_id: str) -> dict[str, str]:
     shade = _SHADES[(int(experiment_id) - 1) % len(_SHADES)] if experiment_id.isdigit() else 0
     chosen = {}
     for place, (label, colour) in enumerate(colours(labels).items()):
-        rgb = _rgb(colour)
         if place >= _PALETTE_ARMS:
-            rgb = list(colorsys.hls_to_rgb(place * _GOLDEN_RATIO % 1, 0.45, 0.6))
-        rgb = _shaded(rgb, shade)
-        while _luminance(rgb) < _LEAST_LUMINANCE:
-            rgb = _shaded(rgb, 0.02)
-        chosen[label] = _hex(rgb)
+            rgb = colorsys.hls_to_rgb(place * _GOLDEN_RATIO % 1, 0.45, 0.6)
+            colour = f"#{bytes(round(255 * part) for part in rgb).hex()}"
+        colour = shaded(colour, shade)
+        while _luminance(colour) < _LEAST_LUMINANCE:
+            colour = shaded(colour, 0.02)
+        chosen[label] = colour
     return chosen
 
 
-def paler(colour: str) -> str:
-    """A seed's colour, from its arm's, so that the mean stands out."""
-    return _hex(_shaded(_rgb(colour), 0.45))
-
-
-def _rgb(colour: str) -> list[float]:
-    return [part / 255 for part in bytes.fromhex(colour[1:])]
-
-
-def _hex(rgb: list[float]) -> str:
-    return f"#{bytes(round(255 * part) for part in rgb).hex().upper()}"
-
-
-def _shaded(rgb: list[float], share: float) -> list[float]:
+def shaded(colour: str, share: float) -> str:
     """Mixed with that share of white, or of black if it is negative."""
-    target = 1 if share > 0 else 0
-    return [part + abs(share) * (target - part) for part in rgb]
+    target = 255 if share > 0 else 0
+    mixed = (round(part + abs(share) * (target - part)) for part in bytes.fromhex(colour[1:]))
+    return f"#{bytes(mixed).hex().upper()}"
 
 
-def _luminance(rgb: list[float]) -> float:
-    red, green, blue = (part**2.2 for part in rgb)
+def _luminance(colour: str) -> float:
+    red, green, blue = ((part / 255) ** 2.2 for part in bytes.fromhex(colour[1:]))
     return float(0.2126 * red + 0.7152 * green + 0.0722 * blue)
 
 

@@ -165,20 +165,8 @@ def test_a_long_history_ends_like_a_fresh_folder(tmp_path):
     assert mlflow_view(old.folder) == mlflow_view(fresh)
 
 
-def test_a_relaunch_lists_no_run(tmp_path, monkeypatch):
-    from mlflow import MlflowClient
-
+def test_a_relaunch_writes_nothing(tmp_path):
     history = History(tmp_path, 0)
-    listed = []
-    search = MlflowClient.search_runs
-
-    def counting(*args, **options):
-        page = search(*args, **options)
-        listed.extend(page)
-        return page
-
-    monkeypatch.setattr(MlflowClient, "search_runs", counting)
-    words = ("variant=baseline,p1", "seed=range(3)", "episodes=6", "evaluation.final_games=2")
-    mirror(stored_sweep(tmp_path, *words).folder, Task.FOLLOW)
-    assert listed == []
-    assert len(runs_of(history.folder, "seed")) == 6
+    before = (tmp_path / "mlflow.db").read_bytes()
+    mirror(history.folder, Task.FOLLOW)
+    assert (tmp_path / "mlflow.db").read_bytes() == before
