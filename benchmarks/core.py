@@ -13,14 +13,16 @@ from benchmarks.open_spiel_dqn import SelfPlay
 from dqn_dynamic.compiled.jit import kernel
 from dqn_dynamic.compiled.random import Purpose, pick, stream
 from dqn_dynamic.games.base import Game
-from dqn_dynamic.games.opponents import RANDOM
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.model import Model
+from dqn_dynamic.training.players import RANDOM
 from dqn_dynamic.training.trainer import Trainer
 
-GOAL, PEER_PATIENCE = 0.9, 60
+GOAL = 0.9
+PEER_PATIENCE = 60  # seconds
 # We are judged more often, so by more games: a lucky series must not end our clock early.
-OUR_GAMES, PEER_GAMES = 3000, 300
+OUR_GAMES = 3000
+PEER_GAMES = 300
 
 
 def train_a_little(trial: Trainer) -> None:
@@ -55,7 +57,8 @@ def playouts(game: Game, games: int, rng: np.ndarray) -> int:
     for _ in range(games):
         position = game.start()
         while position.legal:
-            position, moves = game.play(position, pick(rng, position.legal)), moves + 1
+            position = game.play(position, pick(rng, position.legal))
+            moves += 1
     return moves
 
 
@@ -64,7 +67,8 @@ def our_moves() -> int:
 
 
 def open_spiel_moves() -> int:
-    game, moves = pyspiel.load_game("othello"), 0
+    game = pyspiel.load_game("othello")
+    moves = 0
     for _ in range(1500):
         state = game.new_initial_state()
         while not state.is_terminal():
@@ -77,8 +81,10 @@ def pgx_playouts() -> Callable[[], int]:
     import jax
     import pgx
 
-    environment, batch = pgx.make("othello"), 1024
-    start, advance = jax.jit(jax.vmap(environment.init)), jax.vmap(environment.step)
+    environment = pgx.make("othello")
+    batch = 1024
+    start = jax.jit(jax.vmap(environment.init))
+    advance = jax.vmap(environment.step)
 
     @jax.jit
     def step(state: Any, key: Any) -> Any:
@@ -86,9 +92,11 @@ def pgx_playouts() -> Callable[[], int]:
 
     def moves() -> int:
         keys = jax.random.split(jax.random.PRNGKey(0), batch)
-        state, played = start(keys), 0
+        state = start(keys)
+        played = 0
         for key in keys[:60]:
-            played, state = played + (~state.terminated).sum(), step(state, key)
+            played += (~state.terminated).sum()
+            state = step(state, key)
         return int(played)
 
     return moves
@@ -131,7 +139,7 @@ def seconds_in_turns(*cases: list[str]) -> np.ndarray:
     seconds = np.zeros(len(cases))
     for seed in range(4):
         trials = [training(*case, f"seed={seed}") for case in cases]
-        while unfinished := [each for each in trials if each.episode < each.config.episodes]:
-            train_a_little(min(unfinished, key=lambda each: each.episode))
+        while unfinished := [trial for trial in trials if trial.episode < trial.config.episodes]:
+            train_a_little(min(unfinished, key=lambda trial: trial.episode))
         seconds += [trial.totals["seconds"] for trial in trials]
     return seconds

@@ -28,7 +28,7 @@ _PROCESS_BYTES = 280e6  # Python, Numba and Ray's worker
 
 @dataclass(frozen=True)
 class Measure:
-    """One number for each trial, from its totals (see `training.trainer`)."""
+    """One number for each trial, from its totals (see `training.totals`)."""
 
     name: str
     title: str
@@ -41,8 +41,15 @@ class Measure:
 
     @classmethod
     def own(cls, name: str, is_rate: bool, more_is_better: bool) -> Self:
+        """A user's measure, counter or opponent's score."""
         return cls(
-            name, name.replace("_", " "), itemgetter(name), 3, is_rate, more_is_better, None, True
+            name,
+            title=name.replace("_", " "),
+            of=itemgetter(name),
+            is_rate=is_rate,
+            more_is_better=more_is_better,
+            absent=None,
+            uses_final_games=True,
         )
 
 
@@ -154,19 +161,31 @@ class Config(Section):
     grid: ClassVar[list[list[int]]]  # the squares in use, as rows from the top of a drawing down
 
     def new_game(self) -> "Game":
+        """The game's rules."""
         raise NotImplementedError
 
     # A learner provides these two, and may refine the rest.
     def new_learner(self, game: "Game") -> "Learner":
+        """An untrained learner, whose weights the seed fixes."""
         raise NotImplementedError
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
+        """A stored model as a module from planes [batch, 4, 8, 8] to the network's outputs."""
         raise NotImplementedError
 
     def new_hooks(self, learner: "Learner") -> "Hooks | None":
+        """The Python that the learner's compiled code calls back, if it needs any."""
         return None
 
-    def idle(self) -> set[str]:
+    def counters(self) -> dict[str, tuple[int, ...]]:
+        """The name and shape of each integer that `Learner.write_counters` writes, in its order.
+
+        Each becomes a curve and a total of that name. One of shape () is a running count, and its
+        total is its last value. One of shape (n,) is a level, and its total is its sum.
+        """
+        return {}
+
+    def unused_settings(self) -> set[str]:
         """The keys that it declares, but does not read under its other settings."""
         return set() if self.q.trace else {"q.cut_traces"}
 
@@ -183,10 +202,11 @@ class Config(Section):
         return _PROCESS_BYTES + 4 * self.state_bytes()
 
     def gpus(self) -> float:
+        """The share of a GPU that the trial reserves."""
         return 0.0
 
     def miniature(self) -> Self:
-        """A trial that is over at once, yet calls the same kernels."""
+        """A trial without the user's code that is over at once, yet calls the same kernels."""
         changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": Own()}
         return self.model_copy(update=changes)
 
@@ -195,17 +215,23 @@ class Config(Section):
         evaluation = self.evaluation.model_copy(update={"final_games": 2})
         return self.model_copy(update={"episodes": 2, "evaluation": evaluation})
 
+    def output_count(self) -> int:
+        """The network's outputs: a value for each move, or one for the position."""
+        return 1 if self.effective().get("q.afterstates") else 64
+
     def with_functions(self, functions: Mapping[str, Function]) -> Self:
+        """A copy that can call the user's components, which are given by name."""
         bound = self.model_copy()
         bound._functions = functions
         return bound
 
     def own_function(self, key: str) -> "partial[Any] | None":
-        """The user's component that this setting names, if it does."""
+        """The user's component that this setting names, or None if it names a built-in one."""
         name = self.effective().get(key)
         return self.bound_function(name) if name in self.own.settings else None
 
     def bound_function(self, name: str) -> "partial[Any]":
+        """The user's component of this name, with its settings filled in."""
         if self._functions is None:
             raise BadInput(
                 f"This model needs {name}, which is Python code stored with it. If you trust "
@@ -215,9 +241,12 @@ class Config(Section):
 
     def effective(self) -> dict[str, Any]:
         """The settings that this trial reads, by dotted key. The rest cannot change its result."""
-        idle, tree = self.idle(), self.model_dump(exclude={"own"}) | self.own.settings
-        return {key: value for key, value in flatten(tree) if key not in idle}
+        unused = self.unused_settings()
+        tree = self.model_dump(exclude={"own"}) | self.own.settings
+        return {key: value for key, value in flatten(tree) if key not in unused}
 
     @classmethod
     def all_measures(cls) -> list[Measure]:
-        return [each for part in reversed(cls.__mro__) for each in vars(part).get("measures", ())]
+        """The measures of this class and of those that it extends, the common ones first."""
+        bases = reversed(cls.__mro__)
+        return [measure for base in bases for measure in vars(base).get("measures", ())]

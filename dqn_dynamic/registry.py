@@ -26,23 +26,28 @@ GAMES: dict[str, type[Config]] = {"reversi": ReversiConfig, "connect_four": Conn
 
 COMPONENTS = {"learner": LEARNERS, "game": GAMES}
 _ALL = [*LEARNERS.values(), *GAMES.values()]
-SETTINGS = {key: field for each in _ALL for key, field in declared(each).items()}
-MEASURES = {measure.name: measure for each in _ALL for measure in each.all_measures()}
+SETTINGS = {key: field for config in _ALL for key, field in declared(config).items()}
+MEASURES = {measure.name: measure for config in _ALL for measure in config.all_measures()}
 
 
 def default_of(key: str) -> Any:
-    """None for a setting of the user's, whose default is part of their code."""
+    """A setting's default. It is None for one of the user's, whose default is in their code."""
     return SETTINGS[key].default if key in SETTINGS else None
 
 
 def component(kind: str, name: object) -> type[Config]:
-    if not isinstance(name, str) or name not in (known := COMPONENTS[kind]):
-        raise BadInput(f"There is no {kind} {name}. {suggest(str(name), COMPONENTS[kind])}")
+    """The config class of the "learner" or "game" with this name."""
+    known = COMPONENTS[kind]
+    if not isinstance(name, str) or name not in known:
+        raise BadInput(f"There is no {kind} {name}. {suggest(str(name), known)}")
     return known[name]
 
 
 def parse_config(tree: Mapping[str, Any]) -> Config:
-    """Missing settings take their defaults, and those of other components are dropped."""
+    """A trial's config from nested settings.
+
+    Missing settings take their defaults, and those of other learners and games are dropped.
+    """
     parts = (component(kind, tree.get(kind, SETTINGS[kind].default)) for kind in COMPONENTS)
     return _joined(*parts).model_validate(tree)
 

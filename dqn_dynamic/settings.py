@@ -18,13 +18,14 @@ def pluggable(kind: str, choices: list[str], meaning: str) -> Any:
 
 
 def kind_of(field: FieldInfo) -> str | None:
+    """The kind of user's component that a `pluggable` setting takes, or None for any other."""
     return _extra(field).get("kind")
 
 
 def choices_of(field: FieldInfo) -> list[str]:
-    return _extra(field).get("choices") or [
-        c for c in get_args(field.annotation) if isinstance(c, str)
-    ]
+    """The built-in words that a setting takes, if it takes words."""
+    literals = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+    return _extra(field).get("choices") or literals
 
 
 def _extra(field: FieldInfo) -> dict[str, Any]:
@@ -32,6 +33,8 @@ def _extra(field: FieldInfo) -> dict[str, Any]:
 
 
 class Section(BaseModel):
+    """A group of settings, which are checked when it is made and never change."""
+
     # Unknown keys are the planner's to refuse: a stored config may hold any other learner's.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, strict=True, defer_build=True)
 
@@ -43,16 +46,18 @@ class Section(BaseModel):
 
 
 def declared(section: type[Section]) -> dict[str, FieldInfo]:
-    found: dict[str, FieldInfo] = {}
+    """Every setting of a section and of those within it, by dotted key."""
+    fields: dict[str, FieldInfo] = {}
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
-            found |= {f"{name}.{key}": f for key, f in declared(type(field.default)).items()}
+            fields |= {f"{name}.{key}": f for key, f in declared(type(field.default)).items()}
         elif field.description:
-            found[name] = field
-    return found
+            fields[name] = field
+    return fields
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf of nested mappings, with its dotted key."""
     for key, value in tree.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
@@ -61,6 +66,7 @@ def flatten(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def nest(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested dicts from dotted keys: the reverse of `flatten`."""
     tree: dict[str, Any] = {}
     for key, value in settings.items():
         *sections, name = key.split(".")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.identity import TABLE, sources_of
-from dqn_dynamic.learners.pytorch.settings import TorchConfig
+from dqn_dynamic.learners.pytorch import TorchConfig
 from dqn_dynamic.registry import COMPONENTS
 from dqn_dynamic.system.machine import cpu_type
 from dqn_dynamic.training.trainer import Trainer
@@ -41,7 +41,9 @@ def computed(case):
 
 
 def refresh():
-    table, problems, covered = json.loads(TABLE.read_text()), [], set()
+    table = json.loads(TABLE.read_text())
+    problems = []
+    covered = set()
     wanted = {
         kind: {n: {"behaviour": c.behaviour, "sources": sources_of(kind, n)} for n, c in of.items()}
         for kind, of in COMPONENTS.items()
@@ -49,17 +51,18 @@ def refresh():
     for case, known in GOLDEN.items():
         parts = [(kind, getattr(config_of(case), kind)) for kind in COMPONENTS]
         pairs = [(table[kind].get(name, {}), wanted[kind][name]) for kind, name in parts]
-        machine, found = machine_for(case), computed(case)
+        machine = machine_for(case)
+        results = computed(case)
         covered.update(parts)
         if any(old.get("behaviour") != new["behaviour"] for old, new in pairs):
             known.clear()
         if not known or all(old == new for old, new in pairs):
-            known.setdefault(machine, found)
+            known.setdefault(machine, results)
         if machine not in known:
             problems.append(
                 f"{case}: nothing is recorded for {machine}. Run this before your edit."
             )
-        elif known[machine] != found:
+        elif known[machine] != results:
             problems.append(f"{case}: other results. If that is meant, raise its `behaviour`.")
     every = {(kind, name) for kind, names in COMPONENTS.items() for name in names}
     problems += [f"{FILE} has no case for {kind}={name}." for kind, name in every - covered]

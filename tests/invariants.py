@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from dqn_dynamic.learners.base import NODES
-from dqn_dynamic.learners.soinn.graph import DOOMED, EXTENT, RETIRED, SIZE
 from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config
 
@@ -11,25 +9,29 @@ PARTITIONS = ["[discs:a1-c1,legal+stable]", "[discs,legal,stable]"]
 
 
 def edges_of(soinn):
-    edges, found = soinn.edges, {}
+    """Each edge's age, by the set of its two nodes."""
+    edges = soinn.edges
+    ages = {}
     for node, link in enumerate(edges.head):
         degree = 0
         while link >= 0:
             assert edges.target[link ^ 1] == node
-            found[frozenset((node, int(edges.target[link])))] = edges.age[link >> 1]
-            link, degree = edges.following[link], degree + 1
+            ages[frozenset((node, int(edges.target[link])))] = edges.age[link >> 1]
+            link = edges.following[link]
+            degree += 1
         assert degree == edges.degree[node]
-    return found
+    return ages
 
 
 def check_soinn(soinn):
-    alive, prototypes = soinn.alive, soinn.prototypes
-    assert soinn.counts[SIZE] == alive.sum() <= soinn.max_nodes - soinn.counts[RETIRED]
-    assert not soinn.doomed.any()
-    assert soinn.counts[DOOMED] == 0
-    assert not alive[soinn.counts[EXTENT] :].any()
+    alive = soinn.alive
+    prototypes = soinn.prototypes
+    assert soinn.counts.nodes == alive.sum() <= soinn.max_nodes - soinn.counts.retired
+    assert not soinn.marked.any()
+    assert soinn.counts.marked == 0
+    assert not alive[soinn.counts.extent :].any()
     for edge, age in edges_of(soinn).items():
-        assert alive[list(edge)].tolist() == [True, True]
+        assert alive[list(edge)].sum() == 2
         assert age <= soinn.max_age
     assert (np.isinf(prototypes.norms) == ~alive).all()
     copy = (prototypes.transposed[:, : len(alive)] * prototypes.scale).T
@@ -45,8 +47,8 @@ def check_training(*overrides):
         for k in range(len(soinns.alive)):
             check_soinn(soinns.at(k))
         assert not learner.model()["layers.0.weight"][:, ~soinns.alive.ravel()].any()
-        assert (learner.census[NODES:] == soinns.alive.sum(1)).all()
-        assert (learner.census[NODES:] >= 2).all()
+        assert (training.curves()["nodes"][-1] == soinns.alive.sum(1)).all()
+        assert (soinns.alive.sum(1) >= 2).all()
 
     training.train(check)
 

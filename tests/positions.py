@@ -7,7 +7,9 @@ from dqn_dynamic.compiled.bits import squares
 
 def random_game(game, seed):
     """Each position with the move played in it; the last has None."""
-    rng, position, played = random.Random(seed), game.start(), []
+    rng = random.Random(seed)
+    position = game.start()
+    played = []
     while position.legal:
         played.append((position, rng.choice(squares(position.legal))))
         position = game.play(*played[-1])

@@ -17,15 +17,18 @@ _RANKS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float32)  # by 
 
 
 def bitboard(unsigned: int) -> int:
+    """The signed integer with the same 64 bits."""
     return unsigned - (1 << 64) if unsigned >> 63 else unsigned
 
 
 def squares(board: int) -> list[int]:
-    found, board = [], int(board) % (1 << 64)
+    """The squares of a bitboard, in rising order."""
+    listed = []
+    board = int(board) % (1 << 64)
     while board:
-        found.append((board & -board).bit_length() - 1)
+        listed.append((board & -board).bit_length() - 1)
         board &= board - 1
-    return found
+    return listed
 
 
 def unpack(planes: np.ndarray) -> np.ndarray:
@@ -36,16 +39,19 @@ def unpack(planes: np.ndarray) -> np.ndarray:
 
 @intrinsic
 def shift_down(_: Any, board: Any, by: Any) -> Any:
+    """`board >> by`, filled with zeros."""
     return int64(int64, int64), lambda context, builder, signature, args: builder.lshr(*args)
 
 
 @intrinsic
 def wrapping_product(_: Any, left: Any, right: Any) -> Any:
+    """The low 64 bits of a product."""
     return int64(int64, int64), lambda context, builder, signature, args: builder.mul(*args)
 
 
 @intrinsic
 def count(_: Any, board: Any) -> Any:
+    """How many squares a bitboard has."""
     return int64(int64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
@@ -68,6 +74,23 @@ def rest(_: Any, board: Any) -> Any:
 
 @kernel
 def nth(board: int, n: int) -> int:
+    """The square that has n others below it."""
     for _ in range(n):
         board = rest(board)
     return first(board)
+
+
+@kernel
+def set_plane(planes: np.ndarray, plane: int, plus: int, minus: int) -> None:
+    """Write the +1 and -1 squares of a plane into int64[planes, 2], if that has room for it."""
+    if plane < len(planes):
+        planes[plane, 0] = plus
+        planes[plane, 1] = minus
+
+
+@kernel
+def copy_planes(destination: np.ndarray, planes: np.ndarray) -> None:
+    """Copy int64[planes, 2]. A slice assignment would allocate, which kernels cannot."""
+    for plane in range(len(planes)):
+        for side in range(2):
+            destination[plane, side] = planes[plane, side]

@@ -23,11 +23,13 @@ class Purpose(IntEnum):
 
 
 def stream(seed: int, purpose: Purpose) -> np.ndarray:
+    """The first state of a stream: uint64[1]."""
     return np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
 
 
 @kernel
 def uniform(state: np.ndarray) -> float:
+    """Advance a stream, and return a number from 0 up to but excluding 1."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     z = state[0]
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -11,7 +11,8 @@ from numba import float32, int64, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES, HALF, QUARTER = 64, 32, 16
+from dqn_dynamic.compiled import HALF, LANES, QUARTER
+
 _INDEX = ir.IntType(32)
 
 
@@ -26,7 +27,8 @@ register_model(_BlockType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def _address(context: Any, builder: Any, kind: Any, args: Any, vector: Any) -> Any:
-    array, offset = context.make_array(kind)(context, builder, args[0]), args[1]
+    array = context.make_array(kind)(context, builder, args[0])
+    offset = args[1]
     if context.enable_boundscheck:
         for lane in (0, vector.count - 1):
             index = builder.add(offset, offset.type(lane))
@@ -36,17 +38,15 @@ def _address(context: Any, builder: Any, kind: Any, args: Any, vector: Any) -> A
 
 def _for_width(context: Any, builder: Any, kind: Any, row: Any, emit: Any) -> None:
     """Emits code for each width of block, to be chosen by the row's length."""
-    length, end = (
-        context.make_array(kind)(context, builder, row).nitems,
-        builder.append_basic_block(),
-    )
-    cases = {each: builder.append_basic_block() for each in (_block, _half, _quarter)}
+    length = context.make_array(kind)(context, builder, row).nitems
+    end = builder.append_basic_block()
+    cases = {width: builder.append_basic_block() for width in (_block, _half, _quarter)}
     switch = builder.switch(length, cases[_block])
-    for each, case in cases.items():
-        if each != _block:
-            switch.add_case(length.type(each.vector.count), case)
+    for width, case in cases.items():
+        if width != _block:
+            switch.add_case(length.type(width.vector.count), case)
         builder.position_at_end(case)
-        emit(each.vector)
+        emit(width.vector)
         builder.branch(end)
     builder.position_at_end(end)
 
@@ -57,8 +57,9 @@ def _lanes(builder: Any, vector: Any, indices: list[int]) -> Any:
 
 def _fold(builder: Any, vector: Any, combine: Any) -> Any:
     while (half := vector.type.count // 2) > 0:
-        low, high = list(range(half)), list(range(half, 2 * half))
-        vector = combine(_lanes(builder, vector, low), _lanes(builder, vector, high))
+        low = _lanes(builder, vector, list(range(half)))
+        high = _lanes(builder, vector, list(range(half, 2 * half)))
+        vector = combine(low, high)
     return builder.extract_element(vector, _INDEX(0))
 
 
@@ -73,7 +74,7 @@ def _zeros(kind: _BlockType) -> Any:
     return intrinsic(zeros)
 
 
-# A block of each width, for the operations that end in `_like`.
+# Each returns a block of zeros, which tells the operations that end in `_like` their width.
 whole, half, quarter = map(_zeros, (_block, _half, _quarter))
 
 
@@ -89,6 +90,8 @@ def load_like(_: Any, like: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store_like(_: Any, array: Any, offset: Any, block: Any) -> Any:
+    """Write a block at a flat offset into a contiguous float32 array."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, array, args, block.vector), align=4)
 
@@ -135,17 +138,20 @@ def _filled(builder: Any, vector: Any, value: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
+    """A whole block with the value in every lane."""
     return _block(float32), lambda c, builder, s, args: _filled(builder, _block.vector, args[0])
 
 
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """`left` is a block, or a number for every lane."""
+    """`left * right + addend`, where `left` is a block, or a number for every lane."""
     is_block = isinstance(left, _BlockType)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, (factor, *others) = addend.vector, args
-        kind, name = ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{vector.count}f32"
+        vector = addend.vector
+        factor, *others = args
+        kind = ir.FunctionType(vector, [vector] * 3)
+        name = f"llvm.fmuladd.v{vector.count}f32"
         function = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(
             function, [factor if is_block else _filled(builder, vector, factor), *others]
@@ -156,26 +162,32 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def add(_: Any, left: Any, right: Any) -> Any:
+    """The sum of two blocks, lane by lane."""
     return left(left, left), lambda c, builder, s, args: builder.fadd(*args)
 
 
 @intrinsic
 def multiply(_: Any, left: Any, right: Any) -> Any:
+    """The product of two blocks, lane by lane."""
     return left(left, left), lambda c, builder, s, args: builder.fmul(*args)
 
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Any:
+    """The smaller of two blocks, lane by lane."""
     return _block(_block, _block), lambda c, builder, s, args: _smaller(builder, *args)
 
 
 @intrinsic
 def lane_sum(_: Any, block: Any) -> Any:
+    """The sum of a block's lanes, added up by halves."""
     return float32(_block), lambda c, builder, s, args: _fold(builder, args[0], builder.fadd)
 
 
 @intrinsic
 def lane_minimum(_: Any, block: Any) -> Any:
+    """The least of a block's lanes."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _fold(builder, args[0], lambda left, right: _smaller(builder, left, right))
 
@@ -192,5 +204,5 @@ def _comparison(operator: str) -> Any:
     return intrinsic(compare)
 
 
-# A bit for each lane in which that holds.
+# Each compares two blocks, and returns a bit for every lane in which the comparison holds.
 equal_lanes, lanes_at_most = map(_comparison, ("==", "<="))

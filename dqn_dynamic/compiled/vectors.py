@@ -9,31 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled import simd
+from dqn_dynamic.compiled import HALF, LANES, QUARTER, padded, simd
 from dqn_dynamic.compiled.bits import first, rest
-from dqn_dynamic.compiled.jit import either, kernel, method
-from dqn_dynamic.compiled.simd import (
-    HALF,
-    LANES,
-    QUARTER,
-    load,
-    load_like,
-    multiply_add,
-    splat,
-    store,
-    store_like,
-)
+from dqn_dynamic.compiled.jit import jitable, kernel, method
+from dqn_dynamic.compiled.simd import load, load_like, multiply_add, splat, store, store_like
 
 _CACHE_LINE = 64
-
-
-def padded(length: int) -> int:
-    return -(-length // LANES) * LANES
-
-
-def row_width(length: int) -> int:
-    """For a matrix whose rows are read one by one, which costs what they take up."""
-    return next(width for width in (QUARTER, HALF, padded(length)) if width >= length)
 
 
 def floats(*shape: int) -> np.ndarray:
@@ -53,12 +34,14 @@ class Sparse(NamedTuple):
 
     @method
     def push(self, index: int, value: float) -> None:
+        """Append an entry."""
         self.indices[self.length[0]] = index
         self.values[self.length[0]] = value
         self.length[0] += 1
 
     @method
     def assign(self, other: "Sparse") -> None:
+        """Take over the entries of another vector."""
         self.length[0] = other.length[0]
         for entry in range(other.length[0]):
             self.indices[entry] = other.indices[entry]
@@ -78,7 +61,7 @@ def _nonzero(vector: np.ndarray, at: int) -> int:
 
 def _in_blocks(body: Callable[..., None]) -> Callable[..., None]:
     """Calls `body(block, matrix, column, *rest)` across a matrix, in blocks that fit it."""
-    inner = either(body)
+    inner = jitable(body)
 
     def across(matrix: np.ndarray, columns: int, *rest: Any) -> None:
         if matrix.shape[1] == QUARTER:
@@ -90,16 +73,15 @@ def _in_blocks(body: Callable[..., None]) -> Callable[..., None]:
                 inner(simd.whole(), matrix, column, *rest)
 
     across.__qualname__ = f"{body.__name__}_across"
-    return either(across)
+    return jitable(across)
 
 
-@either
+@jitable
 def rows_added(block: Any, matrix: np.ndarray, column: int, x: Sparse) -> Any:
     """block + x @ matrix, from that column on."""
-    indices, values, width = x.indices, x.values, matrix.shape[1]
     for entry in range(x.length[0]):
-        row = load_like(block, matrix, indices[entry] * width + column)
-        block = multiply_add(values[entry], row, block)
+        row = load_like(block, matrix, x.indices[entry] * matrix.shape[1] + column)
+        block = multiply_add(x.values[entry], row, block)
     return block
 
 
@@ -144,11 +126,13 @@ def _add_outer_and_sum_rows(
     y: np.ndarray,
     row: np.ndarray,
 ) -> None:
-    total, block = load_like(like, start, column), load_like(like, row, column)
+    total = load_like(like, start, column)
+    block = load_like(like, row, column)
     for base in range(0, len(x), LANES):
         touched = _nonzero(x, base) | _nonzero(y, base)
         while touched:
-            index, touched = np.uint32(base + first(touched)), rest(touched)
+            index = np.uint32(base + first(touched))
+            touched = rest(touched)
             at = index * matrix.shape[1] + column
             updated = multiply_add(y[index], block, load_like(like, matrix, at))
             store_like(matrix, at, updated)
@@ -170,7 +154,15 @@ def add_outer_and_sum_rows(
 
 
 @kernel
+def fill(vector: np.ndarray, value: float) -> None:
+    """vector[:] = value"""
+    for index in range(len(vector)):
+        vector[index] = value
+
+
+@kernel
 def copy(destination: np.ndarray, source: np.ndarray) -> None:
+    """destination = source"""
     for at in range(0, len(source), LANES):
         store(destination, at, load(source, at))
 
@@ -185,6 +177,7 @@ def blend(y: np.ndarray, keep: float, x: np.ndarray, add: float) -> None:
 
 @kernel
 def dot(left: np.ndarray, right: np.ndarray) -> float:
+    """left @ right"""
     block = splat(0)
     for at in range(0, len(left), LANES):
         block = multiply_add(load(left, at), load(right, at), block)
@@ -193,6 +186,7 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 @kernel
 def squared_distance(left: np.ndarray, right: np.ndarray) -> float:
+    """|left - right|²"""
     block = splat(0)
     for at in range(0, len(left), LANES):
         difference = multiply_add(-1, load(left, at), load(right, at))
@@ -202,16 +196,17 @@ def squared_distance(left: np.ndarray, right: np.ndarray) -> float:
 
 @kernel
 def index_of(values: np.ndarray, value: float) -> int:
+    """The first index that holds the value, or 0 if none does."""
     for at in range(0, len(values), LANES):
-        found = simd.equal_lanes(load_like(simd.whole(), values, at), splat(value))
-        if found:
-            return at + first(found)
+        matches = simd.equal_lanes(load_like(simd.whole(), values, at), splat(value))
+        if matches:
+            return at + first(matches)
     return 0
 
 
 @kernel
 def argmin(values: np.ndarray) -> int:
-    """Ties go to the lowest index."""
+    """The index of the least value. Ties go to the lowest index."""
     block = splat(np.inf)
     for at in range(0, len(values), LANES):
         block = simd.minimum(load_like(block, values, at), block)
@@ -226,6 +221,7 @@ def at_most(values: np.ndarray, at: int, limit: float) -> int:
 
 @kernel
 def absolute_sum(values: np.ndarray) -> float:
+    """Σ|values|"""
     negated_sum = splat(0)
     for at in range(0, len(values), LANES):
         block = load(values, at)

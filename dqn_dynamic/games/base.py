@@ -1,4 +1,4 @@
-"""What the game loop needs from a game.
+"""What the game loop needs from a game and from a player.
 
 Every board lies on one 8×8 grid, and a move is the square that the disc lands on:
 
@@ -14,8 +14,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-BLACK, WHITE = 0, 1
+BLACK = 0
+WHITE = 1
 COLOURS = ("black", "white")
+NO_MOVE = -1
 
 
 class Position(NamedTuple):
@@ -30,9 +32,11 @@ class Position(NamedTuple):
 class Game(Protocol):
     """A NamedTuple. The first six methods are compiled."""
 
-    def start(self) -> Position: ...
+    def start(self) -> Position:
+        """The position before the first move."""
 
-    def play(self, position: Position, move: int) -> Position: ...
+    def play(self, position: Position, move: int) -> Position:
+        """The position after a legal move, and after any pass that it forces."""
 
     def outcome(self, position: Position) -> int:
         """+1, 0 or -1 for `position.player`, once the game is over."""
@@ -56,6 +60,17 @@ class Game(Protocol):
         """The move as a transcript has it. All moves of a game are equally long."""
 
 
+class Player(Protocol):
+    """One side of a match: a NamedTuple with compiled methods, or any Python object."""
+
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        """A legal move, or NO_MOVE to resign. `rng` is the match's random stream."""
+
+    def observe(self, colour: int, move: int) -> None:
+        """An opponent is told every move, whoever chose it. NO_MOVE begins a new game."""
+
+
 @cache
 def square_name(square: int) -> str:
+    """Such as `a1` for square 0."""
     return f"{'abcdefgh'[square % 8]}{square // 8 + 1}"

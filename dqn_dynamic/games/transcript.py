@@ -15,10 +15,12 @@ _PASS = "@"
 
 
 def to_move(position: Position) -> str | None:
+    """The colour whose turn it is, or None once the game is over."""
     return COLOURS[position.player] if position.legal else None
 
 
 def legal_by_name(game: Game, position: Position) -> dict[str, int]:
+    """The square of each legal move, by its notation."""
     return {game.notation(move): move for move in squares(position.legal)}
 
 
@@ -30,14 +32,18 @@ def normalise(text: str) -> str:
 
 def moves_of(game: Game, transcript: str) -> Iterator[tuple[int, Position]]:
     """Each move, and the position after it. A forced pass may be written, or left out."""
-    position, width, number = game.start(), len(game.notation(0)), 1
+    position = game.start()
+    width = len(game.notation(0))
+    number = 1
     can_pass = False
     for name in re.findall(rf"{_PASS}|[^{_PASS}]{{1,{width}}}", normalise(transcript)):
-        last, legal = position, legal_by_name(game, position)
+        last = position
+        legal = legal_by_name(game, position)
         if name == _PASS and (can_pass or not legal):
             can_pass = False
         elif name in legal:
-            position, number = game.play(last, legal[name]), number + 1
+            position = game.play(last, legal[name])
+            number += 1
             can_pass = position.player == last.player
             yield legal[name], position
         else:
@@ -59,6 +65,7 @@ def planes_of(game: Game, position: Position) -> np.ndarray:
 
 
 def draw(game: Game, cell: Callable[[int], str], width: int = 2) -> list[str]:
+    """The lines of a board, in which `cell` gives each square's text of up to `width` letters."""
     grid = game.grid()
     header = " " + "".join(file.rjust(width) for file in "abcdefgh"[: len(grid[0])])
     rows = (f"{row[0] // 8 + 1}" + "".join(cell(at).rjust(width) for at in row) for row in grid)
@@ -70,10 +77,10 @@ def draw_board(
 ) -> list[str]:
     """Legal moves show as stars, or as their values. An arrow points at the last move."""
     own, other = DISCS if position.player == BLACK else DISCS[::-1]
-    marks = dict.fromkeys(squares(position.own), own) | dict.fromkeys(
-        squares(position.other), other
-    )
+    marks = dict.fromkeys(squares(position.own), own)
+    marks |= dict.fromkeys(squares(position.other), other)
     marks |= dict.fromkeys(squares(position.legal), "*")
     marks |= {move: f"{value:+.2f}" for move, value in values.items()}
-    marks |= {} if last is None else {last: f">{marks[last]}"}
+    if last is not None:
+        marks[last] = f">{marks[last]}"
     return draw(game, lambda square: marks.get(square, "."), 6 if values else 2)

@@ -1,1 +1,1 @@
-"""The learners. Each folder declares its settings, and holds what only that learner needs."""
+"""The learners. `method` is the paper's algorithm, and `base` what the game loop needs of any."""

@@ -1,33 +1,34 @@
-"""What the game loop needs from a learner."""
+"""What the game loop needs from a learner, and how a learner's state is stored and read back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
-from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Damaged
 
 Arrays = dict[str, np.ndarray]
 
-# Indices into a census: three running totals, then each SOINN's node count.
-DELETIONS, NOMINATED, ACCEPTED, NODES = range(4)
-_WIDE = 4096
+_WIDE = 4096  # columns, from which a table is worth trimming
 
 # Arrays of stored states that have another name today, or None for those that are kept no more.
 _OLD_NAMES: dict[str, str | None] = {
-    f"features.{name}": None  # the caches of `patches` in version 0.1.0
-    for name in (
-        *("digits", "origins", "patterns", "memory", "status"),
-        *("nonzero.indices", "nonzero.values", "nonzero.length"),
-    )
+    "features.soinns.doomed": "features.soinns.marked",
+    "features.deletion.census": "features.deletion.tally",
+    "layer1.owed.indices": "layer1.pending_update.indices",
+    "layer1.owed.values": "layer1.pending_update.values",
+    "layer1.owed.length": "layer1.pending_update.length",
+    **dict.fromkeys(("census", "features.no_nodes")),
+    # Version 0.1.0 stored the caches of `patches`.
+    **{f"features.{name}": None for name in ("digits", "origins", "patterns", "memory", "status")},
+    **{f"features.nonzero.{name}": None for name in ("indices", "values", "length")},
 }
 # What `patches` gained after version 0.1.0. Under that version's settings they start afresh.
 _NEW_IN_PATCHES = ("features.batch", "features.positions", "features.visits", "features.step.")
 
 
 class Learner(Protocol):
-    """A NamedTuple whose first four methods are compiled, or any Python object."""
+    """A NamedTuple whose first five methods are compiled, or any Python object."""
 
     @property
     def planes(self) -> np.ndarray:
@@ -35,13 +36,10 @@ class Learner(Protocol):
 
     @property
     def q(self) -> np.ndarray:
-        """float32[64]: what `evaluate` found."""
+        """float32[64]: the values that `evaluate` computed."""
 
-    @property
-    def census(self) -> np.ndarray:
-        """int64[3 + SOINNs], kept up to date."""
-
-    def begin_episode(self, episode: int, learning_rate: float) -> None: ...
+    def begin_episode(self, episode: int, learning_rate: float) -> None:
+        """Called before each self-play game, which is counted from 0."""
 
     def evaluate(self, outputs: int) -> None:
         """Fill `q` for a bitboard of outputs. Learns nothing."""
@@ -56,45 +54,59 @@ class Learner(Protocol):
         Returns the TD error.
         """
 
+    def write_counters(self, row: np.ndarray) -> None:
+        """After each episode, write what `Config.counters` declares into a row of int32 zeros."""
+
     def state(self) -> Arrays:
         """All that changes in training."""
 
-    def restore(self, state: Arrays) -> None: ...
+    def restore(self, state: Arrays) -> None:
+        """Take over a stored `state`. Raises `Damaged` if an array is missing or unknown."""
 
     def model(self) -> Arrays:
         """All that playing needs, in the layout that docs/storage.md describes."""
 
-    def load(self, model: Arrays) -> None: ...
+    def load(self, model: Arrays) -> None:
+        """Take over a stored `model`. The learner must be new."""
 
 
 class Hooks(Protocol):
     """Python that a learner's compiled code calls back."""
 
-    def collect(self, start: int, stop: int, earlier_shock: float) -> Arrays: ...
+    def collect(self, start: int, stop: int, totals: Mapping[str, Any]) -> tuple[Arrays, Arrays]:
+        """Raise what a callback raised in episodes `start` to `stop`, or report on them.
 
-    def saved(self) -> tuple[dict[str, Any], Arrays]: ...
+        Returns curves with a row for each episode, which go on from the earlier `totals`, and
+        tables with a row for each event, which begins with the event's episode.
+        """
 
-    def restore(self, saved: dict[str, Any], arrays: Arrays) -> None: ...
+    def saved(self) -> tuple[dict[str, Any], Arrays]:
+        """All that changes in training, as JSON values and as arrays."""
 
-    def counted(self) -> dict[str, float]: ...
+    def restore(self, saved: dict[str, Any], arrays: Arrays) -> None:
+        """Take over what `saved` returned."""
+
+    def counted(self) -> dict[str, float]:
+        """Measures to add to the trial's summary."""
 
 
-def output_count(config: Config) -> int:
-    return 1 if config.effective().get("q.afterstates") else 64
+def arrays_in(parts: Any, prefix: str = "") -> Arrays:
+    """Views of the arrays in nested NamedTuples, by dotted path. Records become int64 rows.
 
-
-def arrays_in(record: Any, prefix: str = "") -> Arrays:
-    """The arrays in nested NamedTuples, by dotted path."""
-    found = {}
-    for name, value in record._asdict().items():
-        # A link holds an address, which is true in one process only. A cache fills again.
+    A field named `link` is left out, since it holds an address that is true in one process only.
+    So is one named `cache`, which fills again.
+    """
+    arrays = {}
+    for name, value in parts._asdict().items():
         if name in ("link", "cache"):
             continue
-        if isinstance(value, np.ndarray) and value.size:
-            found[prefix + name] = value
+        if isinstance(value, np.ndarray) and value.dtype.names:
+            arrays[prefix + name] = value.view(np.int64).reshape(len(value), -1)
+        elif isinstance(value, np.ndarray) and value.size:
+            arrays[prefix + name] = value
         elif hasattr(value, "_asdict"):
-            found |= arrays_in(value, f"{prefix}{name}.")
-    return found
+            arrays |= arrays_in(value, f"{prefix}{name}.")
+    return arrays
 
 
 def _is_wide_table(array: np.ndarray) -> bool:
@@ -137,14 +149,16 @@ def overwrite(destinations: Arrays, sources: Arrays) -> None:
                 rest[...] = 0
             array = array[:, :width]
         source = source[..., : array.shape[-1]]  # Earlier versions stored longer rows.
-        if source.shape != array.shape:
+        if source.squeeze().shape != array.squeeze().shape:
             raise Damaged(f"The stored {name} has the shape {source.shape}, not {array.shape}")
         array[...] = source
 
 
 def section(arrays: Arrays, prefix: str) -> Arrays:
+    """The arrays whose names begin with the prefix, by the rest of their names."""
     return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
 
 def prefixed(arrays: Arrays, prefix: str) -> Arrays:
+    """The same arrays, with the prefix before each name."""
     return {prefix + name: array for name, array in arrays.items()}

@@ -1,14 +1,26 @@
-"""Games between two players who learn nothing."""
+"""Games between two players who learn nothing, and how any loop over games is run.
+
+A loop runs compiled if all that it is given can be, and as plain Python otherwise. Compiled code
+ignores signals, so callers run it in short chunks.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled.jit import either
+from dqn_dynamic.compiled.jit import jitable, kernel
 from dqn_dynamic.compiled.random import pick, uniform
-from dqn_dynamic.games.base import Game
-from dqn_dynamic.games.opponents import NO_MOVE, Player
+from dqn_dynamic.games.base import NO_MOVE, Game, Player, Position
+
+_CHUNK_SECONDS = 0.05
 
 
-@either
+@jitable
 def play_match(
     game: Game,
     player: Player,
@@ -18,8 +30,13 @@ def play_match(
     noise: float,
     rng: np.ndarray,
 ) -> int:
-    """+1, 0 or -1 for `player`. Either side moves at random with probability `noise`."""
-    position, ply = game.start(), 0
+    """Play one game, and return +1, 0 or -1 for `player`, who has `colour`.
+
+    It begins with the moves of `opening`, as far as its first NO_MOVE. After that, either side
+    moves at random with probability `noise`.
+    """
+    position = game.start()
+    ply = 0
     opponent.observe(position.player, NO_MOVE)
     while position.legal:
         if ply < len(opening) and opening[ply] != NO_MOVE:
@@ -33,7 +50,8 @@ def play_match(
         if move == NO_MOVE:
             return -1 if position.player == colour else 1
         opponent.observe(position.player, move)
-        position, ply = game.play(position, move), ply + 1
+        position = game.play(position, move)
+        ply += 1
     return game.outcome(position) * (1 if position.player == colour else -1)
 
 
@@ -47,7 +65,89 @@ def play_series(
     first: int,
     results: np.ndarray,
 ) -> None:
-    """Fill `results`, with `player` as black in the even games. Each pair shares an opening."""
+    """Fill int8[games] with the results of a series' games from number `first` on.
+
+    `player` is black in the even games. Each pair shares a row of `openings`, int64[pairs, moves].
+    """
     for index in range(first, first + len(results)):
         opening = openings[index // 2]
         results[index - first] = play_match(game, player, opponent, index % 2, opening, noise, rng)
+
+
+def run(loop: Callable[..., None], *args: Any) -> None:
+    """Call `play_series` or `train_episodes`, compiled if the arguments allow it."""
+    if _is_compilable(args):
+        _compiled(loop)(*args)
+    else:
+        with _repeatable_torch():
+            loop(*args)
+
+
+def chunks(start: int, stop: int, smallest: int = 2) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges from `start` to `stop`, sized by how long the caller took over the last.
+
+    Each size but the last is a multiple of `smallest`, so that pairs of games stay together.
+    """
+    size = smallest
+    while start < stop:
+        began = time.perf_counter()
+        end = min(start + size, stop)
+        yield start, end
+        fitting = size * _CHUNK_SECONDS / (time.perf_counter() - began)
+        size = smallest * max(1, int(min(8 * size, fitting) / smallest))
+        start = end
+
+
+def paired(*players: Player) -> list[Player]:
+    """The players to pass to `play_series`: beside a Python one, the other still runs compiled."""
+    if _is_compilable(players):
+        return list(players)
+    return [_CompiledPlayer(player) if _is_compilable(player) else player for player in players]
+
+
+@kernel
+def _choose(player: Player, game: Game, position: Position, rng: np.ndarray) -> int:
+    return player.choose(game, position, rng)
+
+
+class _CompiledPlayer(NamedTuple):
+    """In a Python loop, it makes one call for each move, not several for each position valued."""
+
+    player: Player
+
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        return _choose(self.player, game, position, rng)
+
+    def observe(self, colour: int, move: int) -> None:
+        pass
+
+
+@cache
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
+    return kernel(loop, nogil=True)
+
+
+def _is_compilable(value: Any) -> bool:
+    """Any player or learner that is not made of tuples, arrays and numbers is plain Python."""
+    if isinstance(value, tuple):
+        return all(map(_is_compilable, value))
+    return isinstance(value, np.ndarray | np.generic | int | float)
+
+
+@contextmanager
+def _repeatable_torch() -> Iterator[None]:
+    """Use one thread and fixed kernels, so that a seed fixes every bit, and then undo that."""
+    torch = sys.modules.get("torch")
+    if not torch:
+        yield
+        return
+    threads = torch.get_num_threads()
+    was_deterministic = torch.backends.cudnn.deterministic
+    torch.set_num_threads(1)
+    torch.backends.cudnn.deterministic = True
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.backends.cudnn.deterministic = was_deterministic

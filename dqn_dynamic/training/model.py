@@ -14,14 +14,11 @@ from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.games.base import Position
-from dqn_dynamic.games.opponents import HEURISTIC, RANDOM, Player
+from dqn_dynamic.games.base import Player, Position
 from dqn_dynamic.learners.base import Arrays, prefixed
 from dqn_dynamic.registry import parse_config
-from dqn_dynamic.training.matches import play_series
-from dqn_dynamic.training.players import FunctionPlayer
-from dqn_dynamic.training.policy import greedy
-from dqn_dynamic.training.runner import chunks, paired, run
+from dqn_dynamic.training.matches import chunks, paired, play_series, run
+from dqn_dynamic.training.players import HEURISTIC, RANDOM, FunctionPlayer, greedy
 from dqn_dynamic.usercode.loading import load
 from dqn_dynamic.usercode.marks import mark_of
 

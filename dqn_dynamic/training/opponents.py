@@ -1,28 +1,47 @@
-"""Opponents by the names that users give them, and a match as a worker's job."""
+"""Opponents by the names that users give them, Othello engines, and a match as a worker's job."""
 
+import os
+import queue
+import shlex
+import signal
+import subprocess
+import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from typing import IO, NoReturn, cast
 
 import numpy as np
 
 from dqn_dynamic import archive
-from dqn_dynamic.errors import BadInput
-from dqn_dynamic.games.opponents import OPPONENTS, Player
-from dqn_dynamic.training.engine import Engine
+from dqn_dynamic.errors import BadInput, Error
+from dqn_dynamic.games.base import COLOURS, NO_MOVE, Game, Player, Position, square_name
+from dqn_dynamic.games.transcript import legal_by_name
 from dqn_dynamic.training.jobs import ENGINE, MatchJob, Slice, State
+from dqn_dynamic.training.matches import chunks
 from dqn_dynamic.training.model import Model
-from dqn_dynamic.training.players import FunctionPlayer
-from dqn_dynamic.training.runner import chunks
-from dqn_dynamic.usercode.loading import Source, load
+from dqn_dynamic.training.players import OPPONENTS, FunctionPlayer
+from dqn_dynamic.usercode.loading import load
 from dqn_dynamic.usercode.marks import Function
+from dqn_dynamic.usercode.sources import Source
+
+_LONGEST_LINE = 4096
+_WAITING_LINES = 100
 
 
 @contextmanager
 def seated(
     opponent: Model | Function | str, game: str, move_seconds: float, folder: str | None = None
 ) -> Iterator[Player]:
-    """A text is an engine or one of OPPONENTS."""
+    """An opponent as a player, for as long as the context lasts.
+
+    Args:
+        opponent: A model, a user's function, a name in OPPONENTS, or `gtp:` and a command.
+        game: The name of the game to be played.
+        move_seconds: How long an engine may take over an answer.
+        folder: Where an engine's command runs.
+    """
     if isinstance(opponent, Model):
         if opponent.config.game != game:
             raise BadInput(f"One model plays {game} and the other {opponent.config.game}.")
@@ -41,23 +60,135 @@ def seated(
 def unpacked(
     name: str, model: bytes, sources: Sequence[Source], trust: bool
 ) -> Model | Function | str:
+    """A job's opponent: its packed model, else the user's function, else `name`."""
     return Model.read(model, trust) if model else load(sources).get(name, name)
 
 
 def play_slice(job: MatchJob) -> Slice:
-    model, state = Model.read(job.model, job.trust), archive.read_arrays(job.snapshot)
+    """Play a match on until its end or for the job's seconds, and return its new snapshot."""
+    model = Model.read(job.model, job.trust)
     opponent = unpacked(job.opponent, job.other_model, job.sources, job.trust)
-    openings, results, deadline = (
-        state["openings"],
-        state["results"],
-        time.monotonic() + job.seconds,
-    )
+    state = archive.read_arrays(job.snapshot)
+    openings = state["openings"]
+    results = state["results"]
+    deadline = time.monotonic() + job.seconds
     with seated(opponent, model.config.game, job.move_seconds, job.folder) as player:
         for start, stop in chunks(len(results), 2 * len(openings)):
-            more = model.series(player, stop - start, 0.0, state["rng"], openings[start // 2 :])
+            more = model.series(player, stop - start, 0.0, state["rng"], openings, played=start)
             results = np.append(results, more)
             if time.monotonic() > deadline:
                 break
     is_done = len(results) == 2 * len(openings)
     snapshot = archive.pack({}, state | {"results": results})
     return Slice(State.FINISHED if is_done else State.PAUSED, snapshot)
+
+
+class Engine:
+    """An Othello program as a `Player`, over the Go Text Protocol.
+
+    No shell reads the command. A forced pass is neither sent nor asked for.
+    """
+
+    def __init__(self, command: str, move_seconds: float, folder: str | None = None) -> None:
+        self.resignations = 0
+        self._name = f"{ENGINE}{command}"
+        self._seconds = move_seconds
+        self._moves: list[tuple[int, int]] = []
+        self._known: int | None = None  # how many of those the engine has; None before a game
+        self._lines: queue.Queue[bytes] = queue.Queue(_WAITING_LINES)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            program, *arguments = shlex.split(command) or [""]
+            self._process = subprocess.Popen(
+                [os.path.expanduser(program), *arguments],  # noqa: PTH111
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                cwd=folder,
+                start_new_session=True,  # so that its own children can be ended with it
+            )
+        except (OSError, ValueError) as error:
+            self._log.close()
+            reason = getattr(error, "strerror", error) if command.strip() else "it is empty"
+            raise BadInput(f"Cannot start the engine {self._name}: {reason}.") from None
+        threading.Thread(target=self._read, daemon=True).start()
+        try:
+            self._ask("boardsize 8")
+        except BaseException:
+            self.close()
+            raise
+
+    def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
+        if self._known is None:
+            self._ask("clear_board")
+        for colour, move in self._moves[self._known :]:
+            self._ask(f"play {COLOURS[colour]} {square_name(move)}")
+        self._known = len(self._moves) + 1
+        answer = self._ask(f"genmove {COLOURS[position.player]}")
+        legal = legal_by_name(game, position)
+        if answer.lower() == "resign":
+            self.resignations += 1
+            return NO_MOVE
+        if answer.lower() not in legal:
+            played = "".join(square_name(move) for _, move in self._moves) or "the start"
+            self._fail(
+                f"played {answer[:40]!r} after {played}, and only {', '.join(legal)} are legal"
+            )
+        return legal[answer.lower()]
+
+    def observe(self, colour: int, move: int) -> None:
+        if move == NO_MOVE:
+            self._moves = []
+            self._known = None
+        else:
+            self._moves.append((colour, move))
+
+    def close(self) -> None:
+        """End the program and all that it started."""
+        with suppress(OSError, subprocess.TimeoutExpired):
+            self._send("quit")
+            self._process.wait(0.2)
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        with suppress(OSError):
+            cast(IO[bytes], self._process.stdin).close()
+        self._log.close()
+
+    def _send(self, command: str) -> None:
+        os.write(cast(IO[bytes], self._process.stdin).fileno(), f"{command}\n".encode())
+
+    def _ask(self, command: str) -> str:
+        """An answer begins with = or ?. Any other line is a greeting or a comment."""
+        with suppress(BrokenPipeError):  # the end of its output will say so
+            self._send(command)
+        deadline = time.monotonic() + self._seconds
+        line = b"\n"
+        while not line.startswith((b"=", b"?")):
+            with suppress(queue.Empty):
+                line = self._lines.get(timeout=max(deadline - time.monotonic(), 0))
+            if not line:
+                self._fail(f"ended without answering `{command}`{self._last_words()}")
+            if time.monotonic() > deadline:
+                self._fail(
+                    f"did not answer `{command}` in {self._seconds:g} s. "
+                    "If it is only slow, raise --move-seconds"
+                )
+        answer = line[1:].decode(errors="replace").strip()
+        if line.startswith(b"?"):
+            self._fail(f"refused `{command}`: {answer[:200]}")
+        return answer
+
+    def _read(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as output, suppress(queue.Full):
+            for line in iter(lambda: output.readline(_LONGEST_LINE), b""):
+                self._lines.put(line, timeout=self._seconds)
+            self._lines.put(b"", timeout=self._seconds)
+
+    def _last_words(self) -> str:
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
+        words = " ".join(self._log.read().decode(errors="replace").split())
+        return f". Its last words: {words.rstrip('.')}" if words else ""
+
+    def _fail(self, problem: str) -> NoReturn:
+        raise Error(f"The engine {self._name} {problem}.")

@@ -4,26 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled.jit import either
+from dqn_dynamic.compiled.jit import jitable
 from dqn_dynamic.compiled.random import pick, uniform
 from dqn_dynamic.component import Config
 from dqn_dynamic.games.base import BLACK, Game, Position
-from dqn_dynamic.games.opponents import Opponent
 from dqn_dynamic.training.matches import play_match
-from dqn_dynamic.training.policy import POSITION_VALUE, Greedy, extreme, perspective
+from dqn_dynamic.training.players import (
+    POSITION_VALUE,
+    FixedPlayer,
+    Greedy,
+    extreme_move,
+    perspective,
+)
 
-_MOST_MOVES = 64  # every move fills a square
+_MOST_MOVES = 64  # Every move fills a square.
 
 
 class Hyperparameters(NamedTuple):
+    """The settings under `q` that the loop reads, in a form that compiled code takes."""
+
     learning_rate: float
-    rate_drop: float  # for each episode
+    rate_drop: float  # how much the learning rate falls with each episode
     gamma: float
     epsilon: float
     random_opening: int
     contrary_opening: int
-    trace: float
-    random_trace: float  # in its place, at a random move
+    trace: float  # λ after a greedy move
+    exploration_trace: float  # λ after an exploratory move; 0 gives Watkins's Q(λ).
     evaluate_every: int
 
 
@@ -36,53 +43,136 @@ class Trajectory(NamedTuple):
     traces: np.ndarray  # float64[moves], how much of the later return reaches this position
 
 
-class Curves(NamedTuple):
-    """A row for each episode of one call."""
+class EpisodeLog(NamedTuple):
+    """A row for each episode of one call of `train_episodes`."""
 
-    won: np.ndarray  # uint8[episodes], the evaluation game
-    td_error: np.ndarray  # float32[episodes], the mean size
-    census: np.ndarray  # int32[episodes, 3 + SOINNs]
+    won: np.ndarray  # uint8[episodes], whether the latest evaluation game was won
+    td_error: np.ndarray  # float32[episodes], the mean size of the TD error
+    counters: np.ndarray  # int32[episodes, columns], those that the learner declares
 
 
 class Streams(NamedTuple):
+    """The random streams of training, each a uint64[1]."""
+
     exploration: np.ndarray
     evaluation: np.ndarray
 
 
 def hyperparameters(config: Config) -> Hyperparameters:
+    """What the loop reads of a config."""
     q = config.q
-    drop = q.learning_rate * (1 - q.final_rate_share) / config.episodes
     trace = config.effective().get("q.trace", 0.0)
     return Hyperparameters(
         learning_rate=q.learning_rate,
-        rate_drop=drop,
+        rate_drop=q.learning_rate * (1 - q.final_rate_share) / config.episodes,
         gamma=q.gamma,
         epsilon=q.epsilon,
         random_opening=q.random_opening,
         contrary_opening=q.contrary_opening,
         trace=trace,
-        random_trace=0.0 if q.cut_traces else trace,
+        exploration_trace=0.0 if q.cut_traces else trace,
         evaluate_every=config.evaluate_every,
     )
 
 
 def empty_trajectory() -> Trajectory:
-    n = _MOST_MOVES
-    return Trajectory(np.zeros((n, 4), np.int64), np.zeros(n, np.int64), *np.zeros((2, n)))
+    """Room for the longest game."""
+    return Trajectory(
+        positions=np.zeros((_MOST_MOVES, 4), np.int64),
+        moves=np.zeros(_MOST_MOVES, np.int64),
+        best_values=np.zeros(_MOST_MOVES),
+        traces=np.zeros(_MOST_MOVES),
+    )
 
 
-@either
-def _up_to(most: int, rng: np.ndarray) -> int:
-    return int(uniform(rng) * (most + 1)) if most else 0
+def train_episodes(
+    game: Game,
+    policy: Greedy,
+    hyper: Hyperparameters,
+    path: Trajectory,
+    streams: Streams,
+    log: EpisodeLog,
+    start: int,
+    stop: int,
+) -> None:
+    """Play and learn episodes `start` to `stop`, and fill a row of `log` for each.
+
+    After a self-play game, the side that won plays one game against a random mover. Where that
+    game is left out, the last one stands, so `log.won` must come filled with its result.
+    """
+    won = log.won[0] > 0
+    no_opening = path.moves[:0]
+    random_mover = FixedPlayer(False)
+    for episode in range(start, stop):
+        row = episode - start
+        policy.learner.begin_episode(episode, hyper.learning_rate - episode * hyper.rate_drop)
+        winner, log.td_error[row] = self_play(game, policy, hyper, path, streams.exploration)
+        if episode % hyper.evaluate_every == 0:
+            rng = streams.evaluation
+            won = play_match(game, policy, random_mover, winner, no_opening, 0.0, rng) > 0
+        log.won[row] = won
+        policy.learner.write_counters(log.counters[row])
 
 
-@either
+@jitable
+def self_play(
+    game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, rng: np.ndarray
+) -> tuple[int, float]:
+    """Play and learn one game. Returns its winner (black after a draw) and its mean TD error."""
+    learner = policy.learner
+    is_online = hyper.trace == 0 and not policy.afterstates
+    contrary_moves = _up_to(hyper.contrary_opening, rng)
+    random_moves = _up_to(hyper.random_opening, rng)
+    position = previous = game.start()
+    length = move = 0
+    errors = 0.0
+    while position.legal:
+        best_move = policy.choose(game, position, rng)
+        best_value = float(policy.values[best_move])
+        if is_online:
+            if length:
+                discount = perspective(previous, position) * hyper.gamma
+                errors += abs(learner.learn(move, 0.0, discount, best_value))
+            learner.keep()
+
+        if uniform(rng) < hyper.epsilon or length < random_moves:
+            move = pick(rng, position.legal)
+            path.traces[length] = hyper.exploration_trace
+        elif length < contrary_moves and position.player == contrary_moves % 2:
+            move = extreme_move(policy.values, position.legal, -1.0)
+            # What follows a move that is bad on purpose says nothing about the position before.
+            path.traces[length] = 0.0
+        else:
+            move = best_move
+            path.traces[length] = hyper.trace
+        for field in range(4):
+            path.positions[length, field] = position[field]
+        path.moves[length] = move
+        path.best_values[length] = best_value
+        previous = position
+        position = game.play(position, move)
+        length += 1
+
+    if is_online:
+        reward = perspective(previous, position) * policy.final_reward(game, position)
+        errors += abs(learner.learn(move, reward, 0.0, 0.0))
+    else:
+        errors = _learn_from_returns(game, policy, hyper, path, length, position)
+    outcome = game.outcome(position)
+    if outcome == 0:
+        return BLACK, errors / length
+    return position.player if outcome > 0 else 1 - position.player, errors / length
+
+
+@jitable
 def _learn_from_returns(
     game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, length: int, end: Position
 ) -> float:
-    """Walk back through a finished game with the λ-return."""
-    learner, errors = policy.learner, 0.0
-    after, value = end, policy.final_reward(game, end)
+    """Walk back through a finished game with the λ-return. Returns the sum of |TD error|."""
+    learner = policy.learner
+    errors = 0.0
+    after = end
+    value = policy.final_reward(game, end)
     for step in range(length - 1, -1, -1):
         own, other, legal, player = path.positions[step]
         position = Position(own, other, legal, player)
@@ -98,70 +188,7 @@ def _learn_from_returns(
     return errors
 
 
-@either
-def _self_play(
-    game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, rng: np.ndarray
-) -> tuple[int, float]:
-    """Play and learn one game. Returns its winner (black after a draw) and its mean TD error."""
-    learner, online = policy.learner, hyper.trace == 0 and not policy.afterstates
-    position = previous = game.start()
-    length, move, errors = 0, 0, 0.0
-    contrary, random = _up_to(hyper.contrary_opening, rng), _up_to(hyper.random_opening, rng)
-    while position.legal:
-        best_move = policy.choose(game, position, rng)
-        best_value = float(policy.values[best_move])
-        if online:
-            if length:
-                discount = perspective(previous, position) * hyper.gamma
-                errors += abs(learner.learn(move, 0.0, discount, best_value))
-            learner.keep()
-        move, trace = best_move, hyper.trace
-        if uniform(rng) < hyper.epsilon or length < random:
-            move, trace = pick(rng, position.legal), hyper.random_trace
-        elif length < contrary and position.player == contrary % 2:
-            # What follows a move that is bad on purpose says nothing about the position before.
-            move, trace = extreme(policy.values, position.legal, -1.0), 0.0
-        for field in range(4):
-            path.positions[length, field] = position[field]
-        path.moves[length], path.best_values[length], path.traces[length] = move, best_value, trace
-        previous, position, length = position, game.play(position, move), length + 1
-
-    outcome = game.outcome(position)
-    if online:
-        reward = perspective(previous, position) * policy.final_reward(game, position)
-        errors += abs(learner.learn(move, reward, 0.0, 0.0))
-    else:
-        errors = _learn_from_returns(game, policy, hyper, path, length, position)
-    winner = BLACK if outcome == 0 else position.player if outcome > 0 else 1 - position.player
-    return winner, errors / length
-
-
-def train_episodes(
-    game: Game,
-    policy: Greedy,
-    hyper: Hyperparameters,
-    path: Trajectory,
-    streams: Streams,
-    curves: Curves,
-    start: int,
-    stop: int,
-) -> None:
-    """After each self-play game, the side that won plays one game against a random mover.
-
-    Where that game is left out, the last one stands. `curves.won` comes filled with it.
-    """
-    won, no_opening = curves.won[0] > 0, path.moves[:0]
-    for episode in range(start, stop):
-        policy.learner.begin_episode(episode, hyper.learning_rate - episode * hyper.rate_drop)
-        row = episode - start
-        winner, curves.td_error[row] = _self_play(game, policy, hyper, path, streams.exploration)
-        if episode % hyper.evaluate_every == 0:
-            won = (
-                play_match(
-                    game, policy, Opponent(False), winner, no_opening, 0.0, streams.evaluation
-                )
-                > 0
-            )
-        curves.won[row] = won
-        for column, count in enumerate(policy.learner.census):
-            curves.census[row, column] = count
+@jitable
+def _up_to(most: int, rng: np.ndarray) -> int:
+    """A random length from 0 to `most`. An opening that is switched off draws no number."""
+    return int(uniform(rng) * (most + 1)) if most else 0

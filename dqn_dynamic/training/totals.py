@@ -7,27 +7,34 @@ if TYPE_CHECKING:
 
 # Rewards lie within ±1. The median trial's worst episode has a mean TD error of 0.4.
 BLOWN_UP = 100.0
-_RUNNING = ("seconds", "deletions", "p2_nominated", "p2_accepted")
 
 Totals = dict[str, Any]
 
 
 def no_totals() -> Totals:
-    return dict.fromkeys(("episodes", "won", "nodes", *_RUNNING), 0)
+    """The totals before the first episode."""
+    return {"episodes": 0, "won": 0, "seconds": 0}
 
 
 def with_episodes(totals: Totals, curves: "Arrays") -> Totals:
-    return {
+    """The totals after more episodes, from curves that have a row for each of them.
+
+    `Config.counters` says how a learner's own curves are totalled.
+    """
+    later = {
         "episodes": totals["episodes"] + len(curves["won"]),
-        "won": totals["won"] + int(curves["won"].sum()),
         "last_won": int(curves["won"][-1]),
-        "nodes": totals["nodes"] + int(curves["nodes"].sum()),
-        **{name: curves[name][-1].item() for name in (*_RUNNING, "shock") if name in curves},
     }
+    for name, curve in curves.items():
+        if name == "won" or curve.ndim > 1:
+            later[name] = totals.get(name, 0) + int(curve.sum())
+        elif name != "td_error":
+            later[name] = curve[-1].item()
+    return later
 
 
 def divergence(curves: "Arrays", earlier_episodes: int = 0) -> str | None:
-    """Why these episodes are no result, if they are not."""
+    """A sentence that says where training blew up in these episodes, or None if it did not."""
     errors = curves["td_error"]
     if (is_sound := errors <= BLOWN_UP).all():
         return None

@@ -1,7 +1,9 @@
 """A trial in progress: config in, result out, and a snapshot at any moment between."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,84 +12,92 @@ from dqn_dynamic import archive
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Diverged
-from dqn_dynamic.learners.base import (
-    ACCEPTED,
-    DELETIONS,
-    NODES,
-    NOMINATED,
-    Arrays,
-    arrays_in,
-    overwrite,
-    prefixed,
-    trimmed,
-    upgraded,
-)
+from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, trimmed, upgraded
 from dqn_dynamic.system.provenance import provenance
+from dqn_dynamic.training.matches import chunks, run
 from dqn_dynamic.training.model import FinalGames, Model, own_measures, sha256
-from dqn_dynamic.training.policy import greedy
-from dqn_dynamic.training.runner import chunks, run
+from dqn_dynamic.training.players import greedy
 from dqn_dynamic.training.selfplay import (
-    Curves,
+    EpisodeLog,
     Streams,
     empty_trajectory,
     hyperparameters,
     train_episodes,
 )
 from dqn_dynamic.training.totals import divergence, no_totals, with_episodes
-from dqn_dynamic.usercode.loading import Source, load
+from dqn_dynamic.usercode.loading import frozen_code, load
+from dqn_dynamic.usercode.sources import Source
 
 
 class Trainer:
-    """`start` is a snapshot or a result with the same training settings, and no more episodes."""
+    """One trial. Call `train`, then `play_final_games`, then `result`.
+
+    Args:
+        config: The trial's settings.
+        start: A snapshot or a result to go on from. It has the same training settings, and no
+            more episodes. One whose arrays do not fit the learner raises `Damaged`.
+        code: The code's name in the trial's identity, which is stored with the result.
+        sources: The user's frozen files.
+    """
 
     def __init__(
         self, config: Config, start: bytes = b"", code: str = "", sources: Sequence[Source] = ()
     ) -> None:
-        self.config = config = config.with_functions(load(sources))
-        self.game, self._code, self._sources = config.new_game(), code, sources
+        config = config.with_functions(load(sources))
+        self.config = config
+        self.game = config.new_game()
         self.learner = config.new_learner(self.game)
-        self._hooks = config.new_hooks(self.learner)
         self.policy = greedy(self.learner, config)
         self.streams = Streams(
             stream(config.seed, Purpose.EXPLORATION), stream(config.seed, Purpose.EVALUATION)
         )
         self.totals = no_totals()
         self.final_games = FinalGames(config)
-        self._has_state = True
+        self._code = code
+        self._sources = sources
+        self._hooks = config.new_hooks(self.learner)
+        self._has_state = True  # A result of version 0.1.0 has a model and no training state.
         self._chunks: list[Arrays] = []
         if start:
             self._resume(start)
 
     @property
     def episode(self) -> int:
+        """How many episodes have been played."""
         return int(self.totals["episodes"])
 
     def train(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
-        """Returns whether the last episode has been played."""
+        """Train until `should_pause` says so. Returns whether the last episode has been played."""
         # CPU time, so that a busy machine does not count against a variant.
         clock = time.perf_counter if self.config.gpus() else time.thread_time
         loop = self.game, self.policy, hyperparameters(self.config), empty_trajectory()
+        counters = self.config.counters()
+        width = sum(map(math.prod, counters.values()))
         for start, stop in chunks(self.episode, self.config.episodes):
-            count, began = stop - start, clock()
-            census = np.zeros((count, len(self.learner.census)), np.int32)
-            won = np.full(count, self.totals.get("last_won", 0), np.uint8)
-            rows = Curves(won, np.zeros(count, np.float32), census)
-            run(train_episodes, *loop, self.streams, rows, start, stop)
-            seconds = self.totals["seconds"] + np.linspace(0, clock() - began, count + 1)[1:]
+            count = stop - start
+            log = EpisodeLog(
+                won=np.full(count, self.totals.get("last_won", 0), np.uint8),
+                td_error=np.zeros(count, np.float32),
+                counters=np.zeros((count, width), np.int32),
+            )
+            # A user's rule would otherwise set up its folder and its modules at every call.
+            with frozen_code(self._sources).running() if self._sources else nullcontext():
+                began = clock()
+                run(train_episodes, *loop, self.streams, log, start, stop)
+                seconds = self.totals["seconds"] + np.linspace(0, clock() - began, count + 1)[1:]
             curves = {
-                "won": rows.won,
-                "td_error": rows.td_error,
+                "won": log.won,
+                "td_error": log.td_error,
                 "seconds": seconds.astype(np.float32),
-                "deletions": census[:, DELETIONS],
-                "p2_nominated": census[:, NOMINATED],
-                "p2_accepted": census[:, ACCEPTED],
-                "nodes": census[:, NODES:],
+                **_named_columns(log.counters, counters),
             }
+            events: Arrays = {}
             if self._hooks:
-                curves |= self._hooks.collect(start, stop, self.totals.get("shock", 0.0))
+                more_curves, events = self._hooks.collect(start, stop, self.totals)
+                curves |= more_curves
             if reason := divergence(curves, start):
                 raise Diverged(reason)
-            self._chunks.append(curves)
+            self._chunks.append(curves | events)
             self.totals = with_episodes(self.totals, curves)
             if should_pause():
                 break
@@ -107,11 +117,12 @@ class Trainer:
         return self.totals["seconds"] * (self.config.episodes / self.episode - 1)
 
     def curves(self) -> Arrays:
-        """Of the episodes since `start`."""
+        """The curves of the episodes since `start`, and any tables of events in them."""
         names = self._chunks[0] if self._chunks else ()
-        return {name: np.concatenate([each[name] for each in self._chunks]) for name in names}
+        return {name: np.concatenate([chunk[name] for chunk in self._chunks]) for name in names}
 
     def snapshot(self) -> bytes:
+        """An archive from which another trainer goes on to the same bits."""
         if not self._has_state:
             return self._pack({}, self.learner.model())
         return self._pack(self._state(), {})
@@ -183,8 +194,20 @@ class Trainer:
             meta["rules"], arrays = self._hooks.saved()
             state = state | prefixed(arrays, "rules/")
         if self._sources and model:
-            meta["sources"] = self._sources
+            meta["sources"] = [
+                source for source in self._sources if not Source(*source).only_scores
+            ]
         return archive.pack(meta | more, state | prefixed(model, "model/"))
+
+
+def _named_columns(rows: np.ndarray, shapes: dict[str, tuple[int, ...]]) -> Arrays:
+    curves = {}
+    start = 0
+    for name, shape in shapes.items():
+        stop = start + math.prod(shape)
+        curves[name] = rows[:, start:stop].reshape(len(rows), *shape)
+        start = stop
+    return curves
 
 
 def _same_bits(one: np.ndarray, other: np.ndarray) -> bool:

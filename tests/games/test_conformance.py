@@ -7,10 +7,10 @@ import pytest
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.games.base import BLACK
-from dqn_dynamic.games.opponents import HEURISTIC, RANDOM
 from dqn_dynamic.games.transcript import planes_of, replay
 from dqn_dynamic.registry import GAMES
 from dqn_dynamic.training.matches import play_match
+from dqn_dynamic.training.players import HEURISTIC, RANDOM
 from tests.positions import random_game
 
 # OpenSpiel's name for each game, and its action for a square.
@@ -24,7 +24,8 @@ pytestmark = pytest.mark.parametrize("name", GAMES)
 
 
 def test_rules_agree_with_open_spiel(name):
-    game, (their_name, action) = GAMES[name]().new_game(), OPEN_SPIEL[name]
+    game = GAMES[name]().new_game()
+    their_name, action = OPEN_SPIEL[name]
     for seed in range(300):
         state = pyspiel.load_game(their_name).new_initial_state()
         for position, move in random_game(game, seed):
@@ -60,6 +61,10 @@ def test_planes_turn_with_the_board(name):
             assert (planes_of(game, turned).reshape(4, 64)[:, symmetry] == expected).all()
 
 
+def test_the_config_and_the_game_have_one_grid(name):
+    assert GAMES[name].grid == GAMES[name]().new_game().grid()
+
+
 def test_transcripts_replay(name):
     game = GAMES[name]().new_game()
     played = random_game(game, 2)
@@ -68,7 +73,8 @@ def test_transcripts_replay(name):
 
 
 def test_the_heuristic_beats_a_random_mover(name):
-    game, rng = GAMES[name]().new_game(), stream(0, Purpose.EVALUATION)
+    game = GAMES[name]().new_game()
+    rng = stream(0, Purpose.EVALUATION)
     results = [
         play_match(game, HEURISTIC, RANDOM, n % 2, np.zeros(0), 0.0, rng) for n in range(300)
     ]

@@ -17,7 +17,8 @@ def trained(*overrides):
 @pytest.mark.parametrize("batch", [1, 70])
 def test_remembered_winners_are_the_nearest_live_nodes(batch):
     trainer = trained(*TURNOVER, "episodes=40", f"patches.batch={batch}", "soinn.max_nodes=100")
-    learner, model = trainer.learner, trainer.learner.model()
+    learner = trainer.learner
+    model = learner.model()
     for position, _ in random_game(trainer.game, 3):
         trainer.game.fill_planes(position, learner.planes)
         learner.evaluate(0)
@@ -32,9 +33,11 @@ def test_remembered_winners_are_the_nearest_live_nodes(batch):
 def test_a_batch_only_delays_what_the_soinns_learn():
     """Random moves make the positions the same. Without p2, the weights decide nothing."""
     common = ("learner=patches", "q.epsilon=1", *TURNOVER[2:], "episodes=30")
-    at_once, delayed = trained(*common), trained(*common, "patches.batch=500")
-    features, layer = delayed.learner.features, delayed.learner.layer1
-    assert features.positions[0] > 0
+    at_once = trained(*common)
+    delayed = trained(*common, "patches.batch=500")
+    features = delayed.learner.features
+    layer = delayed.learner.layer1
+    assert features.positions[0].waiting > 0
     features.restructure(layer.weights, layer.bias, 0.0)
     for name in ("prototypes", "alive", "wins"):
         np.testing.assert_array_equal(at_once.learner.model()[name], delayed.learner.model()[name])
@@ -48,7 +51,7 @@ def test_a_rare_nodes_step_follows_its_formula():
     step, _ = features.direction()
     nodes = step.indices[: step.length[0]]
     alone = np.bincount(nodes)[nodes] == 1
-    shares = features.visits[nodes[alone]] / features.positions[1]
+    shares = features.visits[nodes[alone]] / features.positions[0].learned
     assert shares.min() < 0.02 < 0.1 < shares.max()
     np.testing.assert_allclose(
         step.values[: len(nodes)][alone], 10 / np.sqrt(1 + 99 * shares), 1e-5

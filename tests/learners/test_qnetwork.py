@@ -18,49 +18,29 @@ def trained(*overrides):
     return training
 
 
-def one_step(rule, target):
-    """The weights before a step, their change, and the features and their means before it."""
-    training = trained("episodes=20", f"update.rule={rule}", "network.hidden=20", "q.alpha=0.5")
-    learner, (position, move) = training.learner, random_game(training.game, 0)[30]
+@pytest.mark.parametrize("target", [0.5, -7.0])
+def test_plain_sgd_matches_autograd(target):
+    training = trained("episodes=20", "update.rule=plain", "network.hidden=20", "q.alpha=0.5")
+    learner = training.learner
+    position, move = random_game(training.game, 0)[30]
     training.game.fill_planes(position, learner.planes)
     before = {name: learner.model()[name].copy() for name in LAYERS}
-    means, alive = learner.features.centring.means.copy(), learner.features.soinns.alive.copy()
+    alive = learner.features.soinns.alive.copy()
     learner.evaluate(position.legal)
-    features = learner.features.seen.values.copy()
+    features = torch.tensor(learner.features.seen.values)
     learner.keep()
     assert learner.features.soinns.alive[alive].all()
     learner.learn(move, target, 0.0, 0.0)
 
     weights = {name: torch.tensor(array, requires_grad=True) for name, array in before.items()}
     w1, b1, w2, b2 = weights.values()
-    output = (w2 @ torch.nn.functional.leaky_relu(w1 @ torch.tensor(features) + b1, 0.01) + b2)[
-        move
-    ]
+    output = (w2 @ torch.nn.functional.leaky_relu(w1 @ features + b1, 0.01) + b2)[move]
     teacher = (output + 0.5 * (target - output).clamp(-1, 1)).detach()
     (0.5 * (teacher - output) ** 2).backward()
-    plain = {name: -0.01 * weight.grad.numpy() for name, weight in weights.items()}
-    change = {name: learner.model()[name] - before[name] for name in LAYERS}
-    return change, plain, features.reshape(means.shape), means, alive
-
-
-@pytest.mark.parametrize("target", [0.5, -7.0])
-def test_plain_sgd_matches_autograd(target):
-    change, plain, *_ = one_step("plain", target)
-    for name in LAYERS:
-        assert np.abs(plain[name]).max() > 1e-5
-        np.testing.assert_allclose(change[name], plain[name], atol=3e-8, rtol=1e-3)
-
-
-def test_the_centred_step_follows_its_formula():
-    change, plain, features, means, alive = one_step("centred", 0.5)
-    means += 0.002 * (features - means)
-    deviations = features - means
-    common = deviations.sum(1, keepdims=True) / alive.sum(1, keepdims=True)
-    g, delta = (5 * (deviations - 0.9 * common) * alive).ravel(), plain["layers.0.bias"]
-    np.testing.assert_allclose(change["layers.0.weight"], np.outer(delta, g), atol=3e-8, rtol=1e-3)
-    np.testing.assert_allclose(
-        change["layers.0.bias"], delta * (1 - g @ means.ravel()), atol=3e-8, rtol=1e-3
-    )
+    for name, weight in weights.items():
+        step = -0.01 * weight.grad.numpy()
+        assert np.abs(step).max() > 1e-5
+        np.testing.assert_allclose(learner.model()[name] - before[name], step, atol=3e-8, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -91,10 +71,8 @@ def test_optimiser_state_follows_deaths():
         "torch.layers=2",
         "soinn.cleanup_period=90",
     ).learner
-    empty, moments = (
-        ~learner.features.soinns.alive.ravel(),
-        learner.optimizer.state[learner.layer1.weight],
-    )
+    empty = ~learner.features.soinns.alive.ravel()
+    moments = learner.optimizer.state[learner.layer1.weight]
     assert (learner.features.soinns.wins.ravel()[empty] > 0).any()
     for tensor in (moments["exp_avg"], moments["exp_avg_sq"], learner.layer1.weight):
         assert tensor[:, ~empty].any()
@@ -122,3 +100,21 @@ def test_the_torch_module_gives_the_same_outputs(overrides):
         training.learner.evaluate(1 if model.player.afterstates else position.legal)
         values = module(torch.tensor(planes_of(model.game, position))[None])[0].detach().numpy()
         np.testing.assert_allclose(values[outputs], training.learner.q[outputs], atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["soinn.max_nodes=4100", "network.hidden=65"],
+        [
+            "soinn.max_nodes=4096",
+            "network.hidden=33",
+            "soinn.inputs=[discs+legal+stable,stable_gain:a1-b1]",
+        ],
+    ],
+)
+def test_the_estimate_of_the_state_covers_its_padded_rows(overrides):
+    settings = config(*overrides)
+    state = settings.new_learner(settings.new_game()).state()
+    floats = sum(array.nbytes for array in state.values() if array.dtype.kind == "f")
+    assert floats < settings.state_bytes() < 2 * floats

@@ -14,11 +14,10 @@ import dqn_dynamic as dqn
 from benchmarks.published import published
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.games.base import square_name
-from dqn_dynamic.games.opponents import HEURISTIC
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.matches import play_series
 from dqn_dynamic.training.model import Model
-from dqn_dynamic.training.players import FunctionPlayer
+from dqn_dynamic.training.players import HEURISTIC, FunctionPlayer
 from dqn_dynamic.training.trainer import Trainer
 from tests.commands import ROOT, config, title
 
@@ -62,13 +61,17 @@ def test_each_opening_is_played_once_from_each_side_without_noise(model, tmp_pat
     results = [refereed(model, opening, colour) for opening in OPENINGS for colour in (0, 1)]
     file = listed(tmp_path, "\n".join(OPENINGS))
     score = dqn.evaluate(model, lambda board: min(board.legal), openings=file)
-    assert [score.wins, score.draws, score.losses] == [results.count(each) for each in (1, 0, -1)]
+    assert [score.wins, score.draws, score.losses] == [
+        results.count(result) for result in (1, 0, -1)
+    ]
     assert 0 < score.wins < 8
 
 
 def test_a_model_draws_every_pair_with_itself(model):
     score = dqn.evaluate(model, model, openings="random", games=200)
-    assert (score.score, score.noise, score.wins > 80) == (0.5, 0, True)
+    assert score.score == 0.5
+    assert score.noise == 0
+    assert score.wins > 80
     assert score.interval == pytest.approx((0.404, 0.596), abs=1e-3)  # Wilson's for 100, not 200
 
 
@@ -77,7 +80,7 @@ def test_an_openings_file_as_people_save_it(model, tmp_path, encoding):
     clean = dqn.evaluate(model, "heuristic", openings=listed(tmp_path, "\n".join(OPENINGS)))
     lines = [
         "# mine",
-        *(f" {each.upper()}  # a note" for each in OPENINGS),
+        *(f" {opening.upper()}  # a note" for opening in OPENINGS),
         "",
         "1. f5 f6 2. e6 f4",
     ]
@@ -128,12 +131,14 @@ def test_rhino_follows_openings_passes_and_random_moves(model, tmp_path):
 def test_a_faulty_engine_is_named_and_ended(model, fault, cause):
     with pytest.raises(dqn.Error, match=cause):
         dqn.evaluate(model, f"{FAULTY} {fault}", noise=1e-9, move_seconds=2)
-    assert not any("faulty_engine" in title(each) for each in psutil.Process().children())
+    assert not any("faulty_engine" in title(child) for child in psutil.Process().children())
 
 
 def test_a_resignation_is_a_win(model):
     score = dqn.evaluate(model, f"{FAULTY} resign", openings="random", games=6)
-    assert (score.wins, score.resignations, score.score) == (6, 6, 1)
+    assert score.wins == 6
+    assert score.resignations == 6
+    assert score.score == 1
 
 
 @pytest.mark.parametrize(

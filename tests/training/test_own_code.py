@@ -6,7 +6,7 @@ from dqn_dynamic import archive
 from dqn_dynamic.component import Own
 from dqn_dynamic.errors import Error
 from dqn_dynamic.training.trainer import Trainer
-from dqn_dynamic.usercode.loading import Source, load
+from dqn_dynamic.usercode.sources import Source
 from tests.commands import ROOT, config
 
 TURNOVER = ("variant=p1+p2", "soinn.max_age=4", "soinn.cleanup_period=40", "episodes=6")
@@ -151,13 +151,13 @@ def test_a_tally_is_not_reused_for_another_opponent(change):
 
 
 COUNTING = source("""
-@dqn.heir
+@dqn.heir(counters=["inherited"])
 def heir(soinn, dying):
-    heir.calls += 1
+    soinn.counters["inherited"] += 1
 
-@dqn.nominee
+@dqn.nominee(counters=["nominated"])
 def nominee(soinn, candidates):
-    nominee.calls += 1
+    soinn.counters["nominated"] += 1
 """)
 
 
@@ -177,13 +177,12 @@ def nominee(soinn, candidates):
 )
 def test_a_rehearsal_calls_the_heir_and_the_nominee(overrides, seed):
     settings = config("variant=p1+p2", f"seed={seed}", *overrides)
-    rules = load(COUNTING)
-    for rule in rules.values():
-        rule.calls = 0
     rehearsal = with_rules(settings, heir="heir", nominee="nominee").rehearsal()
-    Trainer(rehearsal.with_functions(rules), sources=COUNTING).train()
-    assert rules["heir"].calls > 0
-    assert rules["nominee"].calls > 0
+    trainer = Trainer(rehearsal, sources=COUNTING)
+    trainer.train()
+    calls = archive.read_meta(trainer.snapshot())["rules"]["counters"]
+    assert calls["inherited"] > 0
+    assert calls["nominated"] > 0
 
 
 def test_a_rehearsal_runs_on_the_cpu_with_two_final_games():

@@ -6,10 +6,10 @@ import pytest
 from dqn_dynamic import archive
 from dqn_dynamic.errors import Damaged
 from dqn_dynamic.registry import parse_config
-from dqn_dynamic.store import format1
+from dqn_dynamic.store.checkpoints import read_snapshot
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.trainer import Trainer
-from dqn_dynamic.usercode.loading import Source
+from dqn_dynamic.usercode.sources import Source
 from tests.commands import ROOT
 
 RELEASE = ROOT / "tests/release"
@@ -93,7 +93,7 @@ def test_a_fresh_run_has_the_stored_measures(variant):
 
 @pytest.mark.parametrize("path", FORMAT1, ids=["dynamic", "patches"])
 def test_a_checkpoint_of_version_0_1_0_trains_on_to_the_bits_of_a_fresh_run(path):
-    start = format1.as_snapshot(path)
+    start = read_snapshot(path)
     config = config_of(start)
     assert summary(finished(config, start)) == summary(finished(config))
 

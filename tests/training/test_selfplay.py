@@ -7,9 +7,9 @@ from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.games.base import Position
 from dqn_dynamic.games.reversi.game import reversi
-from dqn_dynamic.training.policy import greedy
+from dqn_dynamic.training.players import greedy
 from dqn_dynamic.training.selfplay import (
-    Curves,
+    EpisodeLog,
     Streams,
     empty_trajectory,
     hyperparameters,
@@ -17,18 +17,24 @@ from dqn_dynamic.training.selfplay import (
 )
 from tests.commands import config
 
-GAME, VALUE, GAMMA = reversi(), 0.25, 0.99
+GAME = reversi()
+VALUE = 0.25
+GAMMA = 0.99
 
 
 class Recorder:
     def __init__(self, values):
-        self.planes, self.q = np.zeros((1, 2), np.int64), np.full(64, values, np.float32)
-        self.census, self.lessons = np.zeros(3, np.int64), []
+        self.planes = np.zeros((1, 2), np.int64)
+        self.q = np.full(64, values, np.float32)
+        self.lessons = []
 
     def begin_episode(self, episode, learning_rate):
         self.learning_rate = learning_rate
 
     def evaluate(self, outputs):
+        pass
+
+    def write_counters(self, row):
         pass
 
     def keep(self):
@@ -41,11 +47,13 @@ class Recorder:
 
 def one_episode(seed, *overrides, values=VALUE):
     """The lessons, and for each move its position, square and successor."""
-    settings, learner, path = config("episodes=1", *overrides), Recorder(values), empty_trajectory()
+    settings = config("episodes=1", *overrides)
+    learner = Recorder(values)
+    path = empty_trajectory()
     streams = Streams(stream(seed, Purpose.EXPLORATION), stream(seed, Purpose.EVALUATION))
-    curves = Curves(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 3), np.int32))
+    log = EpisodeLog(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 0), np.int32))
     train_episodes(
-        GAME, greedy(learner, settings), hyperparameters(settings), path, streams, curves, 0, 1
+        GAME, greedy(learner, settings), hyperparameters(settings), path, streams, log, 0, 1
     )
     moves = []
     for step in range(len(learner.lessons)):

@@ -3,6 +3,7 @@ import pytest
 
 from dqn_dynamic import archive
 from dqn_dynamic.errors import Diverged
+from dqn_dynamic.learners.base import prefixed
 from dqn_dynamic.training.trainer import Trainer
 from tests import golden
 from tests.commands import config
@@ -26,8 +27,9 @@ LEARNERS = [
 def finish(trainer):
     trainer.train()
     trainer.play_final_games()
-    curves = ((f"curves/{name}", curve) for name, curve in trainer.curves().items())
-    return archive.extended(trainer.result(), curves)
+    result = trainer.result()
+    arrays = archive.read_arrays(result) | prefixed(trainer.curves(), "curves/")
+    return archive.pack(archive.read_meta(result), arrays)
 
 
 def finished(*overrides):
@@ -47,7 +49,8 @@ def test_the_bits_are_the_releases(case):
 
 @pytest.mark.parametrize("overrides", [*LEARNERS, ["episodes=20", "q.final_rate_share=0"]])
 def test_a_trial_resumed_at_every_chance_ends_with_the_same_bits(overrides):
-    settings, snapshot = config("evaluation.final_games=10", *overrides), b""
+    settings = config("evaluation.final_games=10", *overrides)
+    snapshot = b""
     for expected in range(0, settings.episodes, 2):
         trainer = Trainer(settings, snapshot)
         assert trainer.episode == expected
@@ -86,15 +89,8 @@ def test_a_snapshot_does_not_grow_with_episodes_or_with_room_for_edges():
 
 
 def test_seeds_differ_and_seed_zero_is_a_seed():
-    assert (
-        len(
-            {
-                summary(finished("episodes=5", f"seed={n}"))["weights_sha256"]
-                for n in (0, 0, 1, 2**40)
-            }
-        )
-        == 3
-    )
+    results = [finished("episodes=5", f"seed={seed}") for seed in (0, 0, 1, 2**40)]
+    assert len({summary(result)["weights_sha256"] for result in results}) == 3
 
 
 @pytest.mark.parametrize(("variant", "act"), [("p1", "deletions"), ("p2", "p2_accepted")])
@@ -131,7 +127,11 @@ def test_a_trial_that_blows_up_fails(overrides, cause):
         (["variant=p1"], 0.8),
         (["learner=raw"], 0.9),
         (["learner=patches"], 0.9),
-        (["learner=cnn", "episodes=600", "evaluation.final_games=200"], 0.66),
+        pytest.param(
+            ["learner=cnn", "episodes=600", "evaluation.final_games=200"],
+            0.66,
+            marks=pytest.mark.slow,
+        ),
         (["game=connect_four", "variant=p1"], 0.65),
     ],
 )

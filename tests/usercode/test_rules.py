@@ -8,12 +8,14 @@ import torch
 
 import dqn_dynamic as dqn
 from dqn_dynamic import archive
-from dqn_dynamic.config.request import Request, plan_trial
+from dqn_dynamic.component import Own
 from dqn_dynamic.games.transcript import planes_of
 from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import advance, failure
-from tests.commands import QUICK, ROOT, Launch, hashes
-from tests.stored_sweeps import FakePool, in_short_slices, stored_sweep
+from dqn_dynamic.usercode.sources import Source
+from tests.commands import QUICK, ROOT, Launch, config, hashes
+from tests.stored_sweeps import FakePool, stored_sweep
+from tests.training.test_own_code import with_rules
 
 TURNOVER = ("soinn.max_age=4", "soinn.cleanup_period=40", "soinn.max_nodes=40", QUICK[1])
 LEARNERS = [("learner=dynamic", "episodes=20"), ("learner=patches", "episodes=6")]
@@ -50,7 +52,8 @@ def checking(soinn, dying):
 
 @dqn.heir
 def broken(soinn, dying):
-    return soinn.weights[dying] + soinn.missing
+    if soinn.episode > 20:  # after the rehearsal
+        return soinn.weights[dying] + soinn.missing
 
 @dqn.heir
 def paused(soinn, dying):
@@ -62,6 +65,7 @@ def dropping(shape, outputs, width: int = 8):
     layers = [nn.Linear(inputs, width), nn.Tanh(), nn.Dropout(0.3), nn.Linear(width, outputs)]
     return nn.Sequential(nn.Flatten(), *layers)
 """
+SOURCES = [Source("rules.py", RULES)]
 
 
 @pytest.fixture
@@ -70,23 +74,19 @@ def rules(tmp_path):
     return tmp_path / "rules.py"
 
 
-def trainer_for(rules, *overrides):
-    plan = plan_trial(Request([*TURNOVER, *overrides], code=[rules]))
-    return Trainer(plan.trials[0].config, sources=plan.recipe.code)
-
-
-def trained(rules, *overrides):
-    (trainer := trainer_for(rules, *overrides)).train()
+def trained(*overrides, **rules):
+    """Without the planner, whose rehearsal would take longer than the trial."""
+    (
+        trainer := Trainer(with_rules(config(*TURNOVER, *overrides), **rules), sources=SOURCES)
+    ).train()
     return trainer
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_p1_and_p2_as_a_users_rules_match_the_built_in_ones(rules, learner):
-    ours = trained(rules, *learner, "variant=p1+p2")
-    theirs = trained(
-        rules, *learner, "variant=p1+p2", "deletion.heir=my_p1", "deletion.nominee=my_p2"
-    )
-    neither = trained(rules, *learner).learner.model()["layers.0.weight"]
+def test_p1_and_p2_as_a_users_rules_match_the_built_in_ones(learner):
+    ours = trained(*learner, "variant=p1+p2")
+    theirs = trained(*learner, "variant=p1+p2", heir="my_p1", nominee="my_p2")
+    neither = trained(*learner).learner.model()["layers.0.weight"]
     assert ours.totals["p2_nominated"] > 0
     assert ours.totals | {"seconds": 0} == theirs.totals | {"seconds": 0}
     for name, array in ours.learner.model().items():
@@ -94,45 +94,54 @@ def test_p1_and_p2_as_a_users_rules_match_the_built_in_ones(rules, learner):
     assert not np.allclose(neither, ours.learner.model()["layers.0.weight"], atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        *(
-            (*each, "variant=p1", "deletion.heir=restless", "deletion.record=true")
-            for each in LEARNERS
-        ),
-        (*LEARNERS[2], "variant=p1", "deletion.heir=restless", "torch.network=dropping"),
-        ("learner=cnn", "variant=baseline", "episodes=6", "torch.network=dropping"),
-    ],
-)
-def test_random_numbers_state_and_counters_survive_every_pause(tmp_path, rules, words):
-    words = (*words, "seed=0", *(TURNOVER[-1:] if "learner=cnn" in words else TURNOVER))
-    whole = stored_sweep(tmp_path / "whole", *words, code=[rules])
-    for _ in range(20):
-        pool = FakePool(answer=in_short_slices, stop_after=2)
-        pieces = stored_sweep(tmp_path, *words, code=[rules], pool=pool)
-    (ours,), (theirs,) = (each.finished().values() for each in (pieces, whole))
-    assert ours.summary | {"train_seconds": 0} == theirs.summary | {"train_seconds": 0}
-    if "deletion.record=true" in words:
-        assert dqn.load_deletions(ours.path).equals(dqn.load_deletions(theirs.path))
-        assert 0 < ours.summary["calls"] <= ours.summary["deletions"]
-        model = dqn.load_model(ours.path).arrays  # which needs no code
-        assert not model["layers.0.weight"][:, ~model["alive"].ravel()].any()
+def finished(settings, should_pause):
+    """The summary, the record of deletions and the model, with a new trainer after each pause."""
+    snapshot = b""
+    records = []
+    is_done = False
+    while not is_done:
+        trainer = Trainer(settings, snapshot, sources=SOURCES)
+        is_done = trainer.train(should_pause) and trainer.play_final_games(should_pause)
+        snapshot = trainer.snapshot()
+        records += trainer.curves().get("deletion_record", np.zeros(0)).tolist()
+    summary = archive.read_meta(trainer.result())["summary"] | {"train_seconds": 0}
+    return summary, records, trainer.learner.model()
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_the_views_outputs_are_the_networks(rules, learner):
-    trainer = trained(rules, *learner, "variant=p1", "deletion.heir=checking")
-    hooks, net = trainer._hooks, trainer.learner
-    assert 0 < hooks.state["episode"] <= trainer.episode
+def test_a_rules_random_numbers_state_and_counters_survive_every_pause(learner):
+    settings = config(*TURNOVER, *learner, "variant=p1", "deletion.record=true")
+    settings = with_rules(settings, heir="restless")
+    summary, records, model = finished(settings, lambda: True)
+    expected_summary, expected_records, _ = finished(settings, lambda: False)
+    assert summary == expected_summary
+    assert records == expected_records
+    assert 0 < summary["calls"] <= summary["deletions"] == len(records)
+    assert not model["layers.0.weight"][:, ~model["alive"].ravel()].any()
+
+
+@pytest.mark.parametrize("learner", ["cnn", "dynamic_torch"])
+def test_a_networks_dropout_survives_every_pause(learner):
+    settings = config(f"learner={learner}", "episodes=6", QUICK[1])
+    network = settings.torch.model_copy(update={"network": "dropping"})
+    settings = settings.model_copy(update={"torch": network, "own": Own(settings={"dropping": {}})})
+    assert finished(settings, lambda: True)[0] == finished(settings, lambda: False)[0]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_views_outputs_are_the_networks(learner):
+    trainer = trained(*learner, "variant=p1", heir="checking")
+    view = trainer._hooks.views[0]
+    net = trainer.learner
+    assert 0 < view.state["episode"] <= trainer.episode
     net.begin_episode(98, 0.0)
-    net.model()  # applies the step that is still owed
+    net.model()  # applies the step that is still pending
     for _ in range(40):  # to a clean-up, so that a torch learner's first layer is copied out
         net.evaluate(0)
         net.keep()
     net.begin_episode(99, 0.0)
-    found = hooks._views[0].outputs()
-    for planes, outputs in zip(net.features.deletion.recent, found[:20], strict=False):
+    expected = view.outputs()
+    for planes, outputs in zip(net.features.deletion.recent, expected[:20], strict=False):
         net.planes[...] = planes
         net.evaluate(1)
         assert outputs[0] == pytest.approx(net.q[0], abs=5e-3)
@@ -143,10 +152,8 @@ def test_the_record_changes_no_bit_and_shows_what_p1_saves(tmp_path):
     stored_sweep(tmp_path / "plain", *words)
     results = stored_sweep(tmp_path, *words, "deletion.record=true")
     assert hashes(tmp_path) == hashes(tmp_path / "plain")
-    rows, totals = (
-        dqn.load_deletions(out=tmp_path),
-        dqn.load_results(out=tmp_path).set_index("variant"),
-    )
+    rows = dqn.load_deletions(out=tmp_path)
+    totals = dqn.load_results(out=tmp_path).set_index("variant")
     by_variant = rows.groupby("variant")
     assert by_variant.size().to_dict() == totals["deletions"].to_dict()
     assert by_variant["shock"].mean().to_dict() == pytest.approx(totals["mean_shock"].to_dict())
@@ -154,7 +161,7 @@ def test_the_record_changes_no_bit_and_shows_what_p1_saves(tmp_path):
         rows[rows["cause"] == "p2"].groupby("variant").size()["p2"] == totals["p2_accepted"]["p2"]
     )
     assert set(rows["cause"]) == {"isolated", "noise", "p2"}
-    assert by_variant["heir"].count().astype(bool).tolist() == [False, True, True, False]
+    assert set(rows.dropna(subset="heir")["variant"]) == {"p1", "p1+p2"}
     curves = dqn.load_curves(next(iter(results.finished().values())).path)
     assert by_variant.get_group("baseline").eval("episode <= 100").sum() == curves["deletions"][100]
     assert totals["mean_shock"]["p1"] < totals["mean_shock"]["baseline"]
@@ -170,12 +177,15 @@ def test_an_exception_fails_the_trial_with_the_users_own_traceback(tmp_path, rul
         except AttributeError as error:
             return failure(error)
 
-    said, words = [], ("variant=p1", "seed=0", "deletion.heir=broken", *TURNOVER)
+    said = []
+    words = ("variant=p1", "seed=0", "deletion.heir=broken", *TURNOVER)
     stored_sweep(tmp_path, *words, code=[rules], pool=FakePool(answer=answer), say=said.append)
-    assert "failed: AttributeError" in said[0]
-    assert f'File "{rules}", line 33, in broken\n    return soinn.weights[dying] +' in said[1]
+    output = "\n".join(said)
+    assert "failed: AttributeError" in output
+    assert f'File "{rules}", line 34, in broken\n    return soinn.weights[dying] +' in output
 
 
+@pytest.mark.slow
 def test_a_breakpoint_works_under_train(tmp_path, rules):
     words = ("variant=p1", "deletion.heir=paused", "episodes=5", *TURNOVER, "--code", rules)
     launch = Launch("train", *words, "--out", tmp_path, stdin=subprocess.PIPE)
@@ -207,6 +217,6 @@ def test_a_users_network_loads_only_when_trusted(tmp_path, rules, learner):
 def test_every_example_runs(tmp_path, name):
     short = "episodes=3" if name == "own_network" else "episodes=80"
     stored_sweep(tmp_path, "seed=0", short, QUICK[1], sweep=ROOT / f"examples/{name}/sweep.yaml")
-    found = dqn.load_results(out=tmp_path)
-    assert found["weights_sha256"].is_unique
-    assert len(found) > 1
+    results = dqn.load_results(out=tmp_path)
+    assert results["weights_sha256"].is_unique
+    assert len(results) > 1

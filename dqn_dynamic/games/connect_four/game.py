@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled.bits import first, rest
+from dqn_dynamic.compiled.bits import first, rest, set_plane
 from dqn_dynamic.compiled.jit import kernel, method
 from dqn_dynamic.games.base import BLACK, Position, square_name
-from dqn_dynamic.games.connect_four import ConnectFourConfig
 
 _FLOOR = 0x7F
 _BOARD = 0x7F7F7F7F7F7F
@@ -20,12 +19,31 @@ _BOARD = 0x7F7F7F7F7F7F
 @kernel
 def _completions(discs: int) -> int:
     """The squares, taken or not, that make four with three of `discs`."""
-    found = 0
+    completing = 0
     for step in (1, 7, 8, 9):
-        below, above = discs << step & discs << 2 * step, discs >> step & discs >> 2 * step
-        found |= below & (discs << 3 * step | discs >> step)
-        found |= above & (discs >> 3 * step | discs << step)
-    return found & _BOARD
+        below = discs << step & discs << 2 * step
+        above = discs >> step & discs >> 2 * step
+        completing |= below & (discs << 3 * step | discs >> step)
+        completing |= above & (discs >> 3 * step | discs << step)
+    return completing & _BOARD
+
+
+@kernel
+def _threat_gain(position: Position, ours: int, theirs: int) -> tuple[int, int]:
+    """The moves that win or add a threat, and those that allow a win. `ours` are our threats."""
+    own, other, legal, _ = position
+    good = bad = 0
+    moves = legal
+    while moves:
+        disc = 1 << first(moves)
+        moves = rest(moves)
+        if disc & ours:
+            good |= disc
+        elif theirs & (legal ^ disc | disc << 8):
+            bad |= disc
+        elif _completions(own | disc) & ~(own | other) & ~ours:
+            good |= disc
+    return good, bad
 
 
 class ConnectFour(NamedTuple):
@@ -54,34 +72,33 @@ class ConnectFour(NamedTuple):
     @method
     def fill_planes(self, position: Position, planes: np.ndarray) -> None:
         own, other, legal, _ = position
-        planes[0, 0], planes[0, 1] = own, other
-        if len(planes) > 1:
-            planes[1, 0], planes[1, 1] = legal, 0
+        set_plane(planes, 0, own, other)
+        set_plane(planes, 1, legal, 0)
         if len(planes) > 2:
-            empty = ~(own | other)
-            ours, theirs = _completions(own) & empty, _completions(other) & empty
-            good, bad, moves = 0, 0, legal
-            while moves:
-                disc, moves = 1 << first(moves), rest(moves)
-                if disc & ours:
-                    good |= disc
-                elif theirs & (legal ^ disc | disc << 8):
-                    bad |= disc
-                elif _completions(own | disc) & empty & ~ours:
-                    good |= disc
-            planes[2, 0], planes[2, 1] = good, bad
-            if len(planes) > 3:
-                planes[3, 0], planes[3, 1] = ours, theirs & ~ours
+            ours = _completions(own) & ~(own | other)
+            theirs = _completions(other) & ~(own | other)
+            good, bad = _threat_gain(position, ours, theirs)
+            set_plane(planes, 2, good, bad)
+            set_plane(planes, 3, ours, theirs & ~ours)
 
     @method
     def heuristic(self, position: Position, move: int) -> float:
         """Win, else block, else do not play under their threat; then prefer the centre."""
-        disc, theirs = 1 << move, _completions(position.other)
-        wins, blocks = _completions(position.own) & disc != 0, theirs & disc != 0
-        return 1000.0 * wins + 100 * blocks - 10 * (theirs & disc << 8 != 0) - abs(move % 8 - 3)
+        disc = 1 << move
+        theirs = _completions(position.other)
+        liking = float(-abs(move % 8 - 3))
+        if _completions(position.own) & disc:
+            liking += 1000
+        if theirs & disc:
+            liking += 100
+        if theirs & disc << 8:
+            liking -= 10
+        return liking
 
     def grid(self) -> list[list[int]]:
-        return ConnectFourConfig.grid
+        return [
+            list(range(8 * rank, 8 * rank + self.columns)) for rank in reversed(range(self.rows))
+        ]
 
     def symmetries(self) -> np.ndarray:
         board = np.arange(64).reshape(8, 8)

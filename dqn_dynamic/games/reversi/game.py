@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled.bits import count, first, rest
+from dqn_dynamic.compiled.bits import count, first, rest, set_plane
 from dqn_dynamic.compiled.jit import method
 from dqn_dynamic.games.base import BLACK, Position, square_name
-from dqn_dynamic.games.reversi import ReversiConfig
-from dqn_dynamic.games.reversi.edges import edge_table
-from dqn_dynamic.games.reversi.rules import legal_moves, place
-from dqn_dynamic.games.reversi.stability import stable_discs, stable_gain
+from dqn_dynamic.games.reversi.rules import (
+    edge_table,
+    legal_moves,
+    place,
+    stable_discs,
+    stable_gain,
+)
 
 # Lucas and Runarsson's weighted piece counter, in hundredths so that ties are exact.
 _QUADRANT = [[100, -25, 10, 5], [-25, -25, 1, 1], [10, 1, 5, 2], [5, 1, 2, 1]]
@@ -21,7 +24,7 @@ _WHITE_START = 1 << 27 | 1 << 36  # d4, e5
 
 
 class Reversi(NamedTuple):
-    edges: np.ndarray  # uint8[2, 256, 256]
+    edges: np.ndarray  # uint8[2, 256, 256], from `edge_table`
 
     @method
     def start(self) -> Position:
@@ -41,32 +44,34 @@ class Reversi(NamedTuple):
 
     @method
     def margin(self, position: Position) -> float:
-        own, other = count(position.own), count(position.other)
+        own = count(position.own)
+        other = count(position.other)
         return (own - other) / (own + other)
 
     @method
     def fill_planes(self, position: Position, planes: np.ndarray) -> None:
         own, other, legal, _ = position
-        planes[0, 0], planes[0, 1] = own, other
-        if len(planes) > 1:
-            planes[1, 0], planes[1, 1] = legal, 0
+        set_plane(planes, 0, own, other)
+        set_plane(planes, 1, legal, 0)
         if len(planes) > 2:
             stable = stable_discs(self.edges, own, other)
-            planes[2, 0], planes[2, 1] = stable_gain(self.edges, own, other, legal, stable)
+            good, bad = stable_gain(self.edges, own, other, legal, stable)
+            set_plane(planes, 2, good, bad)
             if len(planes) > 3:
-                planes[3, 0], planes[3, 1] = stable, stable_discs(self.edges, other, own)
+                set_plane(planes, 3, stable, stable_discs(self.edges, other, own))
 
     @method
     def heuristic(self, position: Position, move: int) -> float:
         own, _ = place(position.own, position.other, move)
-        flipped, gain = own & position.other, _SQUARE_WEIGHTS[move]
+        flipped = own & position.other
+        gain = _SQUARE_WEIGHTS[move]
         while flipped:
             gain += 2 * _SQUARE_WEIGHTS[first(flipped)]
             flipped = rest(flipped)
         return float(gain)
 
     def grid(self) -> list[list[int]]:
-        return ReversiConfig.grid
+        return np.arange(64).reshape(8, 8).tolist()
 
     def symmetries(self) -> np.ndarray:
         board = np.array(self.grid())
@@ -77,4 +82,5 @@ class Reversi(NamedTuple):
 
 
 def reversi() -> Reversi:
+    """The game, with its table of stable edges."""
     return Reversi(edge_table())

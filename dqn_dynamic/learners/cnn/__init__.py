@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from dqn_dynamic.learners.pytorch.settings import COPIES_OF_WEIGHTS, TorchConfig
+from dqn_dynamic.learners.pytorch import COPIES_OF_WEIGHTS, TorchConfig
+from dqn_dynamic.learners.soinn.settings import node_counters
 from dqn_dynamic.settings import Section, setting
 
 if TYPE_CHECKING:
@@ -36,8 +37,9 @@ class CnnConfig(TorchConfig):
             raise ValueError("cnn.batch is larger than cnn.replay, so nothing would be learned")
         return self
 
-    def idle(self) -> set[str]:
-        return super().idle() | {"network.initial_bias", "q.trace", "q.cut_traces", "q.afterstates"}
+    def unused_settings(self) -> set[str]:
+        unused = {"network.initial_bias", "q.trace", "q.cut_traces", "q.afterstates"}
+        return super().unused_settings() | unused
 
     def state_bytes(self) -> float:
         cnn = self.cnn
@@ -50,15 +52,22 @@ class CnnConfig(TorchConfig):
         cnn = self.cnn.model_copy(update={"batch": 4, "replay": 64, "train_period": 8})
         return super().rehearsal().model_copy(update={"cnn": cnn})
 
-    def new_learner(self, game: "Game") -> "Learner":
-        from dqn_dynamic.learners.cnn.learner import DeepQNetwork
+    def counters(self) -> dict[str, tuple[int, ...]]:
+        return node_counters(0)
 
-        return DeepQNetwork(self)
+    def new_learner(self, game: "Game") -> "Learner":
+        from dqn_dynamic.learners.cnn.learner import DeepQNetwork, convolutional_network
+
+        cnn = self.cnn
+        network = convolutional_network(self, cnn.channels, cnn.convolutions)
+        return DeepQNetwork(
+            self, network, cnn.replay, cnn.batch, cnn.train_period, cnn.target_period
+        )
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         from dqn_dynamic.learners.cnn.learner import convolutional_network
-        from dqn_dynamic.learners.pytorch.modules import to_tensors
+        from dqn_dynamic.learners.pytorch.learner import to_tensors
 
-        network = convolutional_network(self)
+        network = convolutional_network(self, self.cnn.channels, self.cnn.convolutions)
         network.load_state_dict(to_tensors(model))
         return network.eval()

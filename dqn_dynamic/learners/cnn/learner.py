@@ -11,11 +11,11 @@ from torch.nn.functional import conv2d, leaky_relu_
 
 from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.random import Purpose
-from dqn_dynamic.learners.base import NODES, Arrays, arrays_in, overwrite, prefixed, section
-from dqn_dynamic.learners.cnn import CnnConfig
-from dqn_dynamic.learners.pytorch.base import TorchLearner
-from dqn_dynamic.learners.pytorch.modules import (
+from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section
+from dqn_dynamic.learners.pytorch import TorchConfig
+from dqn_dynamic.learners.pytorch.learner import (
     Head,
+    TorchLearner,
     layer_sizes,
     own_network,
     to_arrays,
@@ -26,29 +26,34 @@ _LEGAL_PLANE = 1
 
 
 class ConvolutionalNetwork(Head):
-    def __init__(self, config: CnnConfig) -> None:
-        channels = [4, *[config.cnn.channels] * config.cnn.convolutions]
-        super().__init__(layer_sizes(config, 64 * config.cnn.channels), config.network.leak)
-        self._of_layers = 2 * len(self.layers)  # these weights come first
+    """3×3 convolutions over planes [batch, 4, 8, 8], and then a `Head`."""
+
+    def __init__(self, config: TorchConfig, channels: int, convolutions: int) -> None:
+        super().__init__(layer_sizes(config, 64 * channels), config.network.leak)
+        self._head_parameters = 2 * len(self.layers)  # The head's parameters come first.
+        widths = [4, *[channels] * convolutions]
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(channels)
+            nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(widths)
         )
 
     def outputs(self, weights: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
-        for at in range(self._of_layers, len(weights), 2):
+        for at in range(self._head_parameters, len(weights), 2):
             x = leaky_relu_(conv2d(x, weights[at], weights[at + 1], 1, 1), self.leak)
-        return super().outputs(weights[: self._of_layers], x.flatten(-3))
+        return super().outputs(weights[: self._head_parameters], x.flatten(-3))
 
 
-def convolutional_network(config: CnnConfig) -> nn.Module:
+def convolutional_network(config: TorchConfig, channels: int, convolutions: int) -> nn.Module:
+    """The user's network if the config names one, or else ours. The seed fixes its weights."""
     if (own := own_network(config, (4, 8, 8))) is not None:
         return own
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
-        return ConvolutionalNetwork(config)
+        return ConvolutionalNetwork(config, channels, convolutions)
 
 
 class Replay(NamedTuple):
+    """The latest moves, in a ring."""
+
     before: np.ndarray  # int64[capacity, 4, 2]
     after: np.ndarray  # int64[capacity, 4, 2]
     move: np.ndarray  # int64[capacity]
@@ -58,14 +63,25 @@ class Replay(NamedTuple):
 
 
 class DeepQNetwork(TorchLearner):
-    def __init__(self, config: CnnConfig) -> None:
-        super().__init__(config, convolutional_network(config))
-        self.cnn = config.cnn
+    """A `Learner`. Its numbers are the settings under `cnn`, with `capacity` for `cnn.replay`."""
+
+    def __init__(
+        self,
+        config: TorchConfig,
+        network: nn.Module,
+        capacity: int,
+        batch: int,
+        train_period: int,
+        target_period: int,
+    ) -> None:
+        super().__init__(config, network)
+        self._batch = batch
+        self._train_period = train_period
+        self._target_period = target_period
         self.target = copy.deepcopy(self.network)
         self.planes = np.zeros((4, 2), np.int64)
-        self.census = np.zeros(NODES, np.int64)
-        self.kept_planes, self.kept_q = self.planes.copy(), self.q.copy()
-        capacity = config.cnn.replay
+        self.kept_planes = self.planes.copy()
+        self.kept_q = self.q.copy()
         self.replay = Replay(
             before=np.zeros((capacity, 4, 2), np.int64),
             after=np.zeros((capacity, 4, 2), np.int64),
@@ -79,19 +95,24 @@ class DeepQNetwork(TorchLearner):
         self.fill_q(unpack(self.planes)[self.as_input])
 
     def keep(self) -> None:
-        self.kept_planes[...], self.kept_q[...] = self.planes, self.q
+        self.kept_planes[...] = self.planes
+        self.kept_q[...] = self.q
 
     def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
-        replay, cnn = self.replay, self.cnn
-        at = replay.seen[0] % cnn.replay
-        replay.before[at], replay.after[at] = self.kept_planes, self.planes
-        replay.move[at], replay.reward[at], replay.discount[at] = output, reward, discount
+        replay = self.replay
+        capacity = len(replay.move)
+        at = replay.seen[0] % capacity
+        replay.before[at] = self.kept_planes
+        replay.after[at] = self.planes
+        replay.move[at] = output
+        replay.reward[at] = reward
+        replay.discount[at] = discount
         replay.seen[0] += 1
         seen = int(replay.seen[0])
-        if seen >= cnn.batch and seen % cnn.train_period == 0:
+        if seen >= self._batch and seen % self._train_period == 0:
             rng = np.random.default_rng([self.config.seed, Purpose.REPLAY, seen])
-            self._train(rng.integers(min(seen, cnn.replay), size=cnn.batch))
-        if seen % cnn.target_period == 0:
+            self._train(rng.integers(min(seen, capacity), size=self._batch))
+        if seen % self._target_period == 0:
             self.target.load_state_dict(self.network.state_dict())
         return reward + discount * best_next - float(self.kept_q[output])
 
@@ -106,6 +127,9 @@ class DeepQNetwork(TorchLearner):
         values = self.learning(self.tensor(unpack(replay.before[batch])))
         self.backpropagate(values, (np.arange(len(batch)), replay.move[batch]), targets)
         self.optimizer.step()
+
+    def write_counters(self, row: np.ndarray) -> None:
+        pass
 
     def state(self) -> Arrays:
         target = prefixed(to_arrays(self.target.state_dict()), "target.")

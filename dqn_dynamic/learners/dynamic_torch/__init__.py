@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from dqn_dynamic.learners.dynamic import DynamicConfig
-from dqn_dynamic.learners.pytorch.settings import TorchConfig
+from dqn_dynamic.learners.pytorch import TorchConfig
 
 if TYPE_CHECKING:
     from dqn_dynamic.games.base import Game
@@ -16,4 +16,4 @@ class DynamicTorchConfig(TorchConfig, DynamicConfig):
     def new_learner(self, game: "Game") -> "Learner":
         from dqn_dynamic.learners.dynamic_torch.learner import DynamicTorch
 
-        return DynamicTorch(self)
+        return DynamicTorch(self, self.new_features())

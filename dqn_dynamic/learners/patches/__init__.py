@@ -4,15 +4,14 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from dqn_dynamic.learners.inputs import patch_inputs
-from dqn_dynamic.learners.soinn.settings import GrowingConfig
+from dqn_dynamic.learners.soinn.settings import GrowingConfig, patch_inputs
 from dqn_dynamic.settings import Section, setting
 
 if TYPE_CHECKING:
     from torch import nn
 
     from dqn_dynamic.games.base import Game
-    from dqn_dynamic.learners.base import Arrays, Learner
+    from dqn_dynamic.learners.base import Arrays, Hooks, Learner
 
 _SHAPES = [
     *("discs:a1b1c1d1e1f1g1h1", "discs:a1b1c1d1e1f1", "discs:a1b1c1a2b2a3", "discs:b1c1d1b2c2d2"),
@@ -52,8 +51,8 @@ class PatchesConfig(GrowingConfig):
     def prototype_inputs(self) -> list[list[int]]:
         return [patch_inputs(shape, self.planes) for shape in self.patches.shapes]
 
-    def idle(self) -> set[str]:
-        return super().idle() | {"soinn.inputs"}
+    def unused_settings(self) -> set[str]:
+        return super().unused_settings() | {"soinn.inputs"}
 
     def state_bytes(self) -> float:
         remembered_winners = sum(8 * 3 ** len(shape) for shape in self.prototype_inputs())
@@ -65,10 +64,19 @@ class PatchesConfig(GrowingConfig):
         return super().rehearsal().model_copy(update={"patches": patches})
 
     def new_learner(self, game: "Game") -> "Learner":
-        from dqn_dynamic.learners.patches.features import patches
+        from dqn_dynamic.learners.patches.features import empty_patches
         from dqn_dynamic.learners.qnetwork import q_network
 
-        return q_network(self, patches(self, game.symmetries()))
+        settings = self.patches
+        features = empty_patches(
+            self, game.symmetries(), settings.growth_episodes, settings.batch, settings.rare_gain
+        )
+        return q_network(self, features)
+
+    def new_hooks(self, learner: "Learner") -> "Hooks | None":
+        from dqn_dynamic.learners.soinn.view import DeletionHooks
+
+        return DeletionHooks(self, learner) if self.calls_back() else None
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         from dqn_dynamic.learners.pytorch.export import over_winners

@@ -4,32 +4,113 @@ Each placement switches on its winning node, so the network is an n-tuple networ
 own entries. A shape has few patterns, so each pattern's winner is remembered until a SOINN changes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled.jit import either_method, method
-from dqn_dynamic.compiled.vectors import Sparse, sparse
-from dqn_dynamic.learners.base import NODES, Arrays
-from dqn_dynamic.learners.deletion import EPISODE, Deletion, deletion_rules
-from dqn_dynamic.learners.features import Shape
-from dqn_dynamic.learners.patches import PatchesConfig
-from dqn_dynamic.learners.patches.patterns import NO_INPUT, Patterns, patterns
-from dqn_dynamic.learners.soinn.graph import DOOMED, INPUTS_SEEN, NONE, SIZE, Soinn, empty_soinns
-from dqn_dynamic.learners.soinn.prototypes import Input, empty_input
+from dqn_dynamic.compiled import padded
+from dqn_dynamic.compiled.bits import copy_planes, first, rest
+from dqn_dynamic.compiled.jit import jitable_method, method, records
+from dqn_dynamic.compiled.vectors import Sparse, floats, sparse, sum_rows
+from dqn_dynamic.learners.base import Arrays
+from dqn_dynamic.learners.method import learn_input, prune
+from dqn_dynamic.learners.qnetwork import FeatureShape
+from dqn_dynamic.learners.soinn.graph import (
+    NO_INPUT,
+    NONE,
+    Deletion,
+    Input,
+    Soinn,
+    empty_input,
+    empty_soinns,
+    new_deletion,
+)
+from dqn_dynamic.learners.soinn.settings import GrowingConfig
 
-_WAITING, _LEARNED = range(2)
+
+class WinnerCache(NamedTuple):
+    """Numbers the pattern that each placement shows, and remembers which node wins it.
+
+    The numbers are balanced ternary, which the limits on shapes keep exact in float32.
+    """
+
+    digits: np.ndarray  # float32[inputs, placements], an input's power of 3 in each placement
+    numbers: np.ndarray  # float32[placements]
+    shown: np.ndarray  # int64[planes, 2], the position that `numbers` is of
+    changes: Sparse
+    winners: np.ndarray  # int32[patterns], the winner's feature plus 1, or 0 if it is not known
+    known: np.ndarray  # int32[patterns], a list of the patterns whose winner is known
+    known_count: np.ndarray  # int64[1]
+
+    @method
+    def show(self, planes: np.ndarray) -> None:
+        """Update `numbers` by the squares that differ from the last position's, which are few."""
+        changes = self.changes
+        length = 0
+        for plane in range(len(planes)):
+            plus = planes[plane, 0]
+            minus = planes[plane, 1]
+            was_plus = self.shown[plane, 0]
+            was_minus = self.shown[plane, 1]
+            self.shown[plane, 0] = plus
+            self.shown[plane, 1] = minus
+            changed = plus ^ was_plus | minus ^ was_minus
+            while changed:
+                at = first(changed)
+                changed = rest(changed)
+                now = (plus >> at & 1) - (minus >> at & 1)
+                changes.indices[length] = 64 * plane + at
+                changes.values[length] = now - (was_plus >> at & 1) + (was_minus >> at & 1)
+                length += 1
+        changes.length[0] = length
+        sum_rows(self.numbers, self.numbers, self.digits, changes)
+
+    @method
+    def note_winner(self, pattern: int, feature: int) -> None:
+        """Remember the feature that a pattern switches on."""
+        self.winners[pattern] = feature + 1
+        self.known[self.known_count[0]] = pattern
+        self.known_count[0] += 1
+
+    @method
+    def forget(self) -> None:
+        """Forget every winner, since a SOINN has changed."""
+        for index in range(self.known_count[0]):
+            self.winners[self.known[index]] = 0
+        self.known_count[0] = 0
+
+
+def _empty_cache(inputs: np.ndarray, planes: int) -> WinnerCache:
+    placements = padded(inputs[..., 0].size)
+    digits = floats(64 * planes, placements)
+    numbers = floats(placements)
+    patterns = 0
+    for k, shape in enumerate(inputs):
+        squares = int((shape[0] != NO_INPUT).sum())
+        for placement, placed in enumerate(shape[:, :squares], k * len(shape)):
+            digits[placed, placement] = 3 ** np.arange(squares)
+            numbers[placement] = patterns + 3**squares // 2
+        patterns += 3**squares
+    return WinnerCache(
+        digits=digits,
+        numbers=numbers,
+        shown=np.zeros((planes, 2), np.int64),
+        changes=sparse(64 * planes),
+        winners=np.zeros(patterns, np.int32),
+        known=np.zeros(patterns, np.int32),
+        known_count=np.zeros(1, np.int64),
+    )
 
 
 class Patches(NamedTuple):
-    """Placement k * symmetries + s is shape k under symmetry s."""
+    """`Features` in which placement k * symmetries + s is shape k under symmetry s."""
 
     soinns: Soinn
     deletion: Deletion
     inputs: np.ndarray  # int64[shapes, symmetries, longest shape], 64 * plane + square
-    cache: Patterns
+    cache: WinnerCache
     batch: np.ndarray  # int64[positions, planes, 2], for the SOINNs to learn
-    positions: np.ndarray  # int64[2]: those in the batch, and all that the network has learned
+    positions: Any  # one record of how many are `waiting` in the batch, and all `learned`
     visits: np.ndarray  # int64[features], how often the network has learned from each
     growth_episodes: int
     rare_gain: float
@@ -40,14 +121,16 @@ class Patches(NamedTuple):
 
     @method
     def enter_episode(self, episode: int) -> None:
-        self.deletion.link[EPISODE] = episode
+        self.deletion.link[0].episode = episode
 
     @method
     def read_patch(self, k: int, symmetry: int, planes: np.ndarray) -> None:
-        """Without a branch on what a square holds, which could not be predicted."""
-        entries, length = self.x.entries, 0
+        """Fill `x` with one placement. A branch on what a square holds would be mispredicted."""
+        entries = self.x.entries
+        length = 0
         for dimension, index in enumerate(self.inputs[k, symmetry]):
-            plane, square = np.uint32(max(index, 0) >> 6), index & 63
+            plane = np.uint32(max(index, 0) >> 6)
+            square = index & 63
             value = (planes[plane, 0] >> square & 1) - (planes[plane, 1] >> square & 1)
             value *= index != NO_INPUT
             self.x.dense[dimension] = entries.values[np.uint32(length)] = value
@@ -57,12 +140,14 @@ class Patches(NamedTuple):
 
     @method
     def encode(self, planes: np.ndarray) -> None:
-        cache, (shapes, symmetries, _) = self.cache, self.inputs.shape
+        cache = self.cache
+        shapes, symmetries, _ = self.inputs.shape
         cache.show(planes)
-        unknown = 0
+        unknown = 0  # It turns negative with the first winner that is not known.
         for placement in range(shapes * symmetries):
             feature = cache.winners[np.uint32(cache.numbers[placement])] - 1
-            self.seen.indices[placement], unknown = feature, unknown | feature
+            self.seen.indices[placement] = feature
+            unknown |= feature
         if unknown >= 0:
             return
         for k in range(shapes):
@@ -78,70 +163,73 @@ class Patches(NamedTuple):
     @method
     def adapt(self, planes: np.ndarray) -> bool:
         self.kept.assign(self.seen)
-        if self.deletion.link[EPISODE] >= self.growth_episodes:
+        if self.deletion.link[0].episode >= self.growth_episodes:
             return False
-        for plane in range(len(planes)):
-            for side in range(2):
-                self.batch[self.positions[_WAITING], plane, side] = planes[plane, side]
-        self.positions[_WAITING] += 1
+        positions = self.positions[0]
+        copy_planes(self.batch[positions.waiting], planes)
+        positions.waiting += 1
         # The first batches double, so that the network does not wait for its first nodes.
-        return self.positions[_WAITING] > min(
-            len(self.batch) - 1, self.soinns.counts[0, INPUTS_SEEN]
-        )
+        return positions.waiting > min(len(self.batch) - 1, self.soinns.counts[0].inputs_seen)
 
     @method
     def restructure(self, weights: np.ndarray, bias: np.ndarray, learning_rate: float) -> None:
-        for position in range(self.positions[_WAITING]):
+        for position in range(self.positions[0].waiting):
             if self.grow(self.batch[position]):
-                self.delete(weights)
-        self.positions[_WAITING] = 0
+                self.prune_all(weights)
+        self.positions[0].waiting = 0
         self.cache.forget()
 
     @method
     def grow(self, planes: np.ndarray) -> bool:
-        """Each SOINN learns one placement of each position, taking the symmetries in turn."""
-        self.deletion.remember(self.soinns.counts[0, INPUTS_SEEN], planes)
-        is_due = False
+        """Each SOINN learns one placement, symmetry by symmetry. True if any must be pruned."""
+        self.deletion.remember(self.soinns.counts[0].inputs_seen, planes)
+        needs_pruning = False
         for k in range(len(self.inputs)):
             soinn = self.soinns.at(k)
-            self.read_patch(k, soinn.counts[INPUTS_SEEN] % self.inputs.shape[1], planes)
-            soinn.measure(self.x)
-            newborn = soinn.absorb(self.x)
+            self.read_patch(k, soinn.counts.inputs_seen % self.inputs.shape[1], planes)
+            soinn.find_winner(self.x)
+            newborn = learn_input(soinn, self.x)
             if newborn != NONE:
-                self.deletion.census[NODES + k] = soinn.counts[SIZE]
                 self.visits[k * len(soinn.alive) + newborn] = 0
-            is_due |= soinn.counts[DOOMED] > 0 or soinn.cleanup_is_due()
-        return is_due
+            needs_pruning |= soinn.needs_pruning()
+        return needs_pruning
 
     @method
-    def delete(self, weights: np.ndarray) -> None:
+    def prune_all(self, weights: np.ndarray) -> None:
+        """Prune every SOINN, and take the deleted nodes out of the position to learn from."""
         slots = self.soinns.alive.shape[1]
         for k in range(len(self.inputs)):
-            self.deletion.prune(self.soinns.at(k), k, weights[k * slots : (k + 1) * slots])
+            prune(self.soinns.at(k), k, weights[k * slots : (k + 1) * slots], self.deletion)
         for entry in range(self.kept.length[0]):
             k, slot = divmod(self.kept.indices[entry], slots)
-            self.kept.values[entry] *= self.soinns.alive[k, slot]
+            if not self.soinns.alive[k, slot]:
+                self.kept.values[entry] = 0
 
-    @either_method
+    @jitable_method
     def direction(self) -> tuple[Sparse, float]:
         """A node that a share f of positions show takes a step of g / sqrt(1 + (g² - 1) f)."""
         if self.rare_gain == 1:
             return self.kept, 1.0
         step = self.step
         step.assign(self.kept)
-        self.positions[_LEARNED] += 1
+        self.positions[0].learned += 1
         gain = np.float32(self.rare_gain)
-        slope = np.float32((self.rare_gain**2 - 1) / self.positions[_LEARNED])
+        slope = np.float32((self.rare_gain**2 - 1) / self.positions[0].learned)
         for entry in range(step.length[0]):
             self.visits[step.indices[entry]] += 1
             visits = np.float32(self.visits[step.indices[entry]])
             step.values[entry] *= gain / np.sqrt(np.float32(1) + slope * visits)
         return step, 1.0
 
-    def running_means(self) -> None:
-        return None
+    @method
+    def write_counters(self, row: np.ndarray) -> None:
+        self.deletion.write_node_counters(self.soinns, row)
 
-    def placements(self, config: PatchesConfig) -> np.ndarray:
+    def running_means(self) -> None:
+        """Training keeps no means of these features."""
+
+    def placements(self, config: GrowingConfig) -> np.ndarray:
+        """int[SOINNs, symmetries, dimensions]: the input behind each dimension, or NO_INPUT."""
         return self.inputs
 
     def read_out(self, distances: np.ndarray) -> np.ndarray:
@@ -150,11 +238,8 @@ class Patches(NamedTuple):
         np.add.at(counts, (np.arange(len(counts))[:, None], distances.argmin(-1)), 1)
         return counts
 
-    def census(self) -> np.ndarray:
-        return self.deletion.census
-
-    def shape(self) -> Shape:
-        return Shape(self.batch.shape[1], self.soinns.alive.size, dense=False)
+    def shape(self) -> FeatureShape:
+        return FeatureShape(self.batch.shape[1], self.soinns.alive.size, dense=False, grows=True)
 
     def model(self) -> Arrays:
         return self.soinns.model() | {"inputs": self.inputs}
@@ -163,25 +248,35 @@ class Patches(NamedTuple):
         self.soinns.load(model)
 
 
-def patches(config: PatchesConfig, symmetries: np.ndarray) -> Patches:
+def empty_patches(
+    config: GrowingConfig,
+    symmetries: np.ndarray,
+    growth_episodes: int,
+    batch: int,
+    rare_gain: float,
+) -> Patches:
+    """An empty SOINN for each shape, from `Game.symmetries` and the settings of `patches`."""
     shapes = [np.array(shape) for shape in config.prototype_inputs()]
-    longest, placements = max(map(len, shapes)), len(shapes) * len(symmetries)
+    longest = max(map(len, shapes))
+    placements = len(shapes) * len(symmetries)
     planes = int(max(map(max, shapes))) // 64 + 1
     inputs = np.full((len(shapes), len(symmetries), longest), NO_INPUT)
     for k, shape in enumerate(shapes):
         inputs[k, :, : len(shape)] = shape - shape % 64 + symmetries[:, shape % 64]
-    soinns, seen = empty_soinns(len(shapes), longest, config.soinn), sparse(placements)
-    seen.values[:placements], seen.length[0] = 1, placements
+    soinns = empty_soinns(len(shapes), longest, config.soinn)
+    seen = sparse(placements)
+    seen.values[:placements] = 1
+    seen.length[0] = placements
     return Patches(
         soinns=soinns,
-        deletion=deletion_rules(config, len(shapes), planes),
+        deletion=new_deletion(config, planes),
         inputs=inputs,
-        cache=patterns(inputs, planes),
-        batch=np.zeros((config.patches.batch, planes, 2), np.int64),
-        positions=np.zeros(2, np.int64),
+        cache=_empty_cache(inputs, planes),
+        batch=np.zeros((batch, planes, 2), np.int64),
+        positions=records(1, "waiting", "learned"),
         visits=np.zeros(soinns.alive.size, np.int64),
-        growth_episodes=config.patches.growth_episodes,
-        rare_gain=config.patches.rare_gain,
+        growth_episodes=growth_episodes,
+        rare_gain=rare_gain,
         x=empty_input(longest),
         seen=seen,
         kept=sparse(placements),

@@ -5,7 +5,7 @@ from torch import nn
 
 from dqn_dynamic.component import Config
 from dqn_dynamic.learners.base import Arrays
-from dqn_dynamic.learners.pytorch.modules import head_with, layer_sizes, own_network
+from dqn_dynamic.learners.pytorch.learner import head_with, layer_sizes, own_network
 
 _NO_INPUT = -1
 
@@ -30,8 +30,8 @@ class SoinnDistances(nn.Module):
         return distances.masked_fill(~self.alive[:, None], torch.inf)
 
 
-class Similarities(nn.Module):
-    """Eq. (4)"""
+class SimilarityFeatures(nn.Module):
+    """Eq. (4), from `SoinnDistances` to [batch, features]."""
 
     def forward(self, distances: torch.Tensor) -> torch.Tensor:
         nearest, winner = distances.min(-1, keepdim=True)
@@ -39,13 +39,17 @@ class Similarities(nn.Module):
         return (similarities * (nearest > 0)).scatter(-1, winner, 1.0).flatten(1)
 
 
-class Winners(nn.Module):
+class WinnerFeatures(nn.Module):
+    """How many placements each node wins, from `SoinnDistances` to [batch, features]."""
+
     def forward(self, distances: torch.Tensor) -> torch.Tensor:
         winners = torch.zeros_like(distances).scatter(-1, distances.argmin(-1, keepdim=True), 1.0)
         return winners.sum(2).flatten(1).float()
 
 
 class FirstPlanes(nn.Module):
+    """The first planes, flattened to [batch, 64 * count]."""
+
     def __init__(self, count: int) -> None:
         super().__init__()
         self.count = count
@@ -55,19 +59,22 @@ class FirstPlanes(nn.Module):
 
 
 def over_planes(config: Config, model: Arrays, planes: int) -> nn.Module:
+    """A model of `raw`, which sees that many planes."""
     return _with_head(config, model, FirstPlanes(planes))
 
 
 def over_winners(config: Config, model: Arrays) -> nn.Module:
+    """A model of `patches`."""
     distances = SoinnDistances(model, torch.tensor(model["inputs"]), torch.float64)
-    return _with_head(config, model, distances, Winners())
+    return _with_head(config, model, distances, WinnerFeatures())
 
 
 def over_similarities(config: Config, model: Arrays) -> nn.Module:
+    """A model of `dynamic` or `dynamic_torch`."""
     parts = [torch.tensor(part) for part in config.prototype_inputs()]
     inputs = nn.utils.rnn.pad_sequence(parts, batch_first=True, padding_value=_NO_INPUT)
     distances = SoinnDistances(model, inputs[:, None], torch.float32)
-    return _with_head(config, model, distances, Similarities())
+    return _with_head(config, model, distances, SimilarityFeatures())
 
 
 def _with_head(config: Config, model: Arrays, *features: nn.Module) -> nn.Module:

@@ -1,5 +1,1 @@
-"""The Adjusted SOINN.
-
-Each class holds all of a learner's SOINNs, stacked along a first axis that the shapes in the
-comments leave out. `at(k)` gives the k-th of them as views, and the other methods act on that.
-"""
+"""What the learners with SOINNs share: settings, data structures, and the view for users' rules."""

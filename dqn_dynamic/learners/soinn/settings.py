@@ -1,17 +1,19 @@
-"""What all learners with SOINNs declare."""
+"""What all learners with SOINNs declare, and the notations that say which inputs a SOINN sees."""
 
-from typing import TYPE_CHECKING, Literal, Self
+import re
+from typing import Literal, Self
 
+from dqn_dynamic.compiled import padded, row_width
 from dqn_dynamic.component import Config, Curve, Measure
+from dqn_dynamic.errors import suggest
 from dqn_dynamic.settings import Section, pluggable, setting
 
-if TYPE_CHECKING:
-    from dqn_dynamic.learners.base import Hooks, Learner
-
-HEIRS, NOMINEES = ["cosine", "nearest"], ["weakest"]
+HEIRS = ["cosine", "nearest"]
+NOMINEES = ["weakest"]
 CAUSES = ("isolated", "noise", "p2")
 RECORD_COLUMNS = ("episode", "soinn", "node", "cause", "age", "wins", "heir", "shock")
-_EDGES_PER_NODE = 32  # far more than any trial seen has used
+MAX_PATCH_SQUARES = 11
+_EDGE_BYTES_PER_NODE = 32 * 20  # No trial so far has had nearly 32 edges for each node.
 
 
 class SoinnSettings(Section):
@@ -44,6 +46,8 @@ class DeletionSettings(Section):
 
 
 class GrowingConfig(Config):
+    """A learner whose features are the nodes of SOINNs."""
+
     p1: bool = setting(False, "A deleted node's weights go to an heir.")
     p2: bool = setting(False, "The Q-network nominates nodes for deletion.")
     soinn: SoinnSettings = SoinnSettings()
@@ -84,43 +88,94 @@ class GrowingConfig(Config):
         ),
     )
 
-    def idle(self) -> set[str]:
-        of_p2 = {f"deletion.{key}" for key in DeletionSettings.model_fields if "p2_" in key}
-        idle = super().idle() | (set() if self.p1 else {"deletion.heir"})
-        if self.deletion.nominee not in NOMINEES:
-            idle.add("deletion.p2_zero_weights")
-        return idle if self.p2 else idle | of_p2 | {"deletion.nominee"}
+    def counters(self) -> dict[str, tuple[int, ...]]:
+        return node_counters(len(self.prototype_inputs()))
 
-    def new_hooks(self, learner: "Learner") -> "Hooks | None":
-        from dqn_dynamic.learners.soinn.hooks import Hooks
+    def unused_settings(self) -> set[str]:
+        unused = super().unused_settings()
+        if not self.p1:
+            unused.add("deletion.heir")
+        if not self.p2:
+            unused |= {"deletion.nominee", "deletion.p2_min_age", "deletion.p2_max_neighbours"}
+        if not self.p2 or self.has_own_nominee():
+            unused.add("deletion.p2_zero_weights")
+        return unused
 
-        return Hooks(self, learner) if self.calls_back() else None
+    def has_own_heir(self) -> bool:
+        """Whether p1 calls a rule of the user's."""
+        return self.p1 and self.deletion.heir not in HEIRS
+
+    def has_own_nominee(self) -> bool:
+        """Whether p2 calls a rule of the user's."""
+        return self.p2 and self.deletion.nominee not in NOMINEES
 
     def calls_back(self) -> bool:
-        has_own_heir = self.p1 and self.deletion.heir not in HEIRS
-        has_own_nominee = self.p2 and self.deletion.nominee not in NOMINEES
-        return has_own_heir or has_own_nominee or self.deletion.record
+        """Whether deletions call Python, for a rule or for the record."""
+        return self.has_own_heir() or self.has_own_nominee() or self.deletion.record
 
     def state_bytes(self) -> float:
-        # Two copies of each prototype, a row of the first layer, and 20 bytes for an edge.
-        row = 4 * max(16, self.network.hidden) + 20 * _EDGES_PER_NODE
-        per_slot = sum(8 * max(16, len(inputs)) + row for inputs in self.prototype_inputs())
-        return super().state_bytes() + self.soinn.max_nodes * per_slot
+        """Each slot has a prototype, its transposed copy, a row of the first layer, and edges."""
+        inputs = self.prototype_inputs()
+        dimensions = max(map(len, inputs))
+        floats = row_width(dimensions) + dimensions + row_width(self.network.hidden)
+        slots = len(inputs) * padded(self.soinn.max_nodes)
+        return super().state_bytes() + slots * (4 * floats + _EDGE_BYTES_PER_NODE)
 
     def miniature(self) -> Self:
         soinn = self.soinn.model_copy(update={"cleanup_period": 8, "max_nodes": 64})
-        return (
-            super().miniature().model_copy(update={"soinn": soinn, "deletion": DeletionSettings()})
-        )
+        changes = {"soinn": soinn, "deletion": DeletionSettings()}
+        return super().miniature().model_copy(update=changes)
 
     def rehearsal(self) -> Self:
-        """Runs past a clean-up that finds many nodes with few neighbours, at any age.
+        """Runs past a clean-up that finds many nodes with few neighbours, and nominates at any age.
 
         A rule sees arrays of the real trial's shapes, since the slots stay as many.
         """
-        slots = -(-self.soinn.max_nodes // 64) * 64
+        slots = padded(self.soinn.max_nodes)
         period = min(2 * slots, 512)
         soinn = self.soinn.model_copy(update={"max_nodes": slots, "cleanup_period": period})
         deletion = self.deletion.model_copy(update={"p2_min_age": 0, "record": False})
         changes = {"episodes": period // self.usual_moves + 2, "soinn": soinn, "deletion": deletion}
         return super().rehearsal().model_copy(update=changes)
+
+
+def node_counters(soinns: int) -> dict[str, tuple[int, ...]]:
+    """`Config.counters` for that many SOINNs. The controls have none, and store zeros."""
+    return {"deletions": (), "p2_nominated": (), "p2_accepted": (), "nodes": (soinns,)}
+
+
+def partition(groups: list[str], planes: tuple[str, ...]) -> list[list[int]]:
+    """For each group such as `discs+legal:a1-h4`, its inputs, numbered 64 * plane + square."""
+    parts = [
+        [index for term in group.split("+") for index in _term(term.strip(), planes)]
+        for group in groups
+    ]
+    if len({index for part in parts for index in part}) < sum(map(len, parts)):
+        raise ValueError("soinn.inputs lists an input twice")
+    return parts
+
+
+def _term(term: str, planes: tuple[str, ...]) -> range:
+    plane, _, span = term.partition(":")
+    if plane not in planes:
+        raise ValueError(f"there is no plane {plane!r}. {suggest(plane, planes)}")
+    ends = re.fullmatch("([a-h][1-8])-([a-h][1-8])", span or "a1-h8")
+    if not ends or _square(ends[1]) > _square(ends[2]):
+        raise ValueError(f"{span!r} is not a run of squares such as a1-h4")
+    start = 64 * planes.index(plane)
+    return range(start + _square(ends[1]), start + _square(ends[2]) + 1)
+
+
+def patch_inputs(shape: str, planes: tuple[str, ...]) -> list[int]:
+    """The inputs of a shape such as `discs:a1b1a2b2`, numbered 64 * plane + square."""
+    plane, _, listed = shape.partition(":")
+    names = re.findall("[a-h][1-8]", listed)
+    if "".join(names) != listed or not 1 <= len(set(names)) == len(names) <= MAX_PATCH_SQUARES:
+        raise ValueError(
+            f"{shape!r} is not a patch like discs:a1b1a2b2, of up to {MAX_PATCH_SQUARES} squares"
+        )
+    return [_term(plane, planes)[_square(name)] for name in names]
+
+
+def _square(name: str) -> int:
+    return 8 * (int(name[1]) - 1) + ord(name[0]) - ord("a")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from dqn_dynamic.component import Config
+from dqn_dynamic.learners.soinn.settings import node_counters
 from dqn_dynamic.settings import Section, setting
 
 if TYPE_CHECKING:
@@ -21,9 +22,11 @@ class RawConfig(Config):
 
     raw: RawSettings = RawSettings()
 
+    def counters(self) -> dict[str, tuple[int, ...]]:
+        return node_counters(0)
+
     def new_learner(self, game: "Game") -> "Learner":
-        from dqn_dynamic.learners.qnetwork import q_network
-        from dqn_dynamic.learners.raw.features import raw_features
+        from dqn_dynamic.learners.qnetwork import q_network, raw_features
 
         return q_network(self, raw_features(self.raw.planes))
 
