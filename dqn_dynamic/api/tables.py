@@ -142,5 +142,5 @@ def _curves(path: Path, config: Config) -> "DataFrame":
     records = read_curves(path)
     steps = np.arange(1, len(records["won"]) + 1)
     curves = sampled(records, steps, config)
-    nodes = {f"nodes_{k}": curve for k, curve in enumerate(records.pop("nodes").T)}
+    nodes = {f"nodes_{k}": curve for k, curve in enumerate(np.transpose(records.pop("nodes", [])))}
     return DataFrame(curves | records | nodes, index=Index(steps, name="episode"))

@@ -53,10 +53,10 @@ def test_stored_ids_stay_what_they_are():
     ("source", "old", "new", "changed"),
     [
         (
-            "learners/deletion.py",
-            "> closest",
-            ">= closest",
-            {"dynamic", "patches", "dynamic_torch"},
+            "learners/method.py",
+            "> highest",
+            ">= highest",
+            {"dynamic", "patches", "dynamic_torch", "raw"},
         ),
         ("learners/cnn/learner.py", ".max(1)", ".min(1)", {"cnn"}),
         ("games/reversi/game.py", "100, -25", "101, -25", set(LEARNERS)),
