@@ -80,19 +80,17 @@ class Estimate:
         return float(self.differences.mean()) if self.seeds else math.nan
 
     @property
-    def leaning(self) -> Verdict:
-        """What the interval shows, whether or not there are enough seeds to accept it."""
-        if self.low > 0 or self.high < 0:
-            return Verdict.BETTER if (self.low > 0) == self.rule.more_is_better else Verdict.WORSE
-        if -self.rule.margin < self.low and self.high < self.rule.margin:
-            return Verdict.EQUIVALENT
-        return Verdict.UNDECIDED
-
-    @property
     def verdict(self) -> Verdict:
-        if self.seeds < self.rule.least_seeds and self.leaning.is_good:
+        """What the interval shows. A good verdict also takes the rule's least number of seeds."""
+        is_clear = self.low > 0 or self.high < 0
+        if is_clear and (self.low > 0) != self.rule.more_is_better:
+            return Verdict.WORSE
+        if self.seeds < self.rule.least_seeds:
             return Verdict.UNDECIDED
-        return self.leaning
+        if is_clear:
+            return Verdict.BETTER
+        is_within_margin = -self.rule.margin < self.low and self.high < self.rule.margin
+        return Verdict.EQUIVALENT if is_within_margin else Verdict.UNDECIDED
 
     @property
     def unseen_share(self) -> float | None:

@@ -61,21 +61,16 @@ def print_side_by_side(
     first: Results, second: Results, names: list[str], question: Question
 ) -> None:
     """Prints the arms of the second sweep against the first's. `names` are the sweeps'."""
-    rows: list[list[Cell]] = [
-        ["arm", "measure", *names, "seeds", "difference", "verdict", "unseen"]
-    ]
+    header = ["arm", "measure", *names, "seeds", "difference", "verdict", "unseen"]
+    rows: list[Sequence[Cell]] = [header]
     labels_by_change = defaultdict(list)
     for comparison in side_by_side(first, second, question):
+        _, _, measure, estimate = comparison
         row = row_of(first, second, comparison)
-        estimate = comparison.estimate
         label = " → ".join(dict.fromkeys([row["reference"], row["arm"]]))
-        means: list[Cell] = [*reversed(paired_means(comparison)), estimate.seeds]
-        verdict = [
-            difference(estimate, comparison.measure),
-            row["verdict"],
-            unseen_percent(estimate),
-        ]
-        rows.append([label, comparison.measure.title, *means, *verdict])
+        means = reversed(paired_means(comparison))
+        verdict = difference(estimate, measure), row["verdict"], unseen_percent(estimate)
+        rows.append([label, measure.title, *means, estimate.seeds, *verdict])
         labels_by_change[row["changes"] or "nothing"].append(label)
     print(f"{format_table(rows, text_columns=2)}\n\nDifferences are {names[1]} minus {names[0]}.")
     print("Unseen is the share of collapsing seeds that a good verdict has not ruled out.")

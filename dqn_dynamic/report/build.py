@@ -4,12 +4,9 @@ Each page ends with a stamp of what it shows, by which it is kept true of the sw
 """
 
 import base64
-import os
 import re
 import shlex
 import shutil
-from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +32,6 @@ _OUR_FILES = (
     *(f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf", "csv")),
     *("table.csv", "table.tex", "comparisons.tex", "tournament.csv", "ratings.tex"),
 )
-_TYPES = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv", "tex": "text/x-tex"}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("dqn_dynamic.report", "."),
     autoescape=True,
@@ -107,11 +103,6 @@ def _write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None
     _replace_files(into, files)
     files["comparisons.csv"] = comparisons_csv(results.plan, summary.comparisons)
     archive.write(into.comparisons, files["comparisons.csv"])
-
-    provenance = defaultdict(set)
-    for result in results.finished().values():
-        for key in result.provenance.keys() - {"host"}:
-            provenance[key].add(str(result.provenance[key]))
     page = _render(
         "report.html.jinja",
         results,
@@ -121,8 +112,7 @@ def _write_page(summary: Summary, into: SweepFolder, stamp: str, say: Say | None
         left_out=left_out,
         font_advice=font_advice,
         win_rate_svg=Markup(svg[svg.find("<svg") :]),
-        links={name: _data_uri(name, content) for name, content in files.items()},
-        provenance=dict(sorted(provenance.items())),
+        files={name: base64.b64encode(content).decode() for name, content in files.items()},
     )
     archive.write(into.report, page)
 
@@ -172,15 +162,8 @@ def _typed_path(folder: SweepFolder) -> str:
     return shlex.quote(str(folder.path.absolute()))
 
 
-def _data_uri(name: str, content: bytes) -> str:
-    return f"data:{_TYPES[name.rpartition('.')[2]]};base64,{base64.b64encode(content).decode()}"
-
-
 def _stamp_of(folder: SweepFolder) -> str:
-    ending = b""
-    with suppress(FileNotFoundError), folder.report.open("rb") as page:
-        page.seek(max(0, page.seek(0, os.SEEK_END) - 100))
-        ending = page.read()
+    ending = folder.report.read_bytes()[-100:] if folder.report.exists() else b""
     return match[1].decode() if (match := re.search(rb"<!-- ([\w-]+) -->\s*$", ending)) else ""
 
 

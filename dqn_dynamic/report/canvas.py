@@ -1,4 +1,4 @@
-"""What all figures share: Matplotlib in our style or the sweep's, fonts, legends and panels."""
+"""What all figures share: Matplotlib in our style or the sweep's, fonts, legends and grids."""
 
 import io
 import logging.handlers
@@ -7,14 +7,11 @@ import os
 import tempfile
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import Any
 
-import numpy as np
-
-from dqn_dynamic.config.panels import Panel
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.report.tables import text_width
 
@@ -24,14 +21,15 @@ import matplotlib.style  # noqa: E402
 from matplotlib import font_manager, rcParams  # noqa: E402
 from matplotlib.figure import Figure, SubFigure  # noqa: E402
 from matplotlib.ft2font import FT2Font  # noqa: E402
+from matplotlib.lines import Line2D  # noqa: E402
 
 if _backend:
     os.environ["MPLBACKEND"] = _backend
     with suppress(ValueError):
         rcParams["backend"] = _backend  # for the notebook's own figures
 
-LINE = 0.14  # inches for a line of text
-MOST_PANELS, MOST_COLUMNS = 24, 4
+Style = dict[str, Any]  # the keywords with which Matplotlib draws a line
+
 _FONT = "DejaVu Sans"
 _PREFERRED_FONTS = ("ipaexg", "ipag", "notosanscjk")  # Japanese forms of the shared characters
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))  # Lines differ in grey too.
@@ -119,11 +117,12 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def line_styles(colours: dict[str, str]) -> dict[str, dict[str, Any]]:
+def line_styles(colours: dict[str, str]) -> dict[str, Style]:
     """How each series is drawn: in its colour, unless the style has a cycle of its own."""
+    markers = _MARKERS if len(colours) > len(_DASHES) else [""]  # once the dashes repeat
     styles = {
         series: {"color": colour, "linestyle": dash, "marker": marker}
-        for (series, colour), dash, marker in zip(colours.items(), cycle(_DASHES), cycle(_MARKERS))
+        for (series, colour), dash, marker in zip(colours.items(), cycle(_DASHES), cycle(markers))
     }
     if (theirs := rcParams["axes.prop_cycle"]) != matplotlib.rcParamsDefault["axes.prop_cycle"]:
         return {series: styles[series] | style for series, style in zip(styles, cycle(theirs))}
@@ -131,90 +130,33 @@ def line_styles(colours: dict[str, str]) -> dict[str, dict[str, Any]]:
 
 
 def wrapped(text: str, share: float) -> str:
-    """The text in lines that take that share of a figure's width. Long names stay whole."""
-    return textwrap.fill(
-        text, max(6, int(share * _letters() * len(text) / (text_width(text) or 1)))
-    )
+    """The text in lines that take that share of a figure's width."""
+    letters = share * _letters() * len(text) / (text_width(text) or 1)
+    return textwrap.fill(text, max(6, int(letters)))
 
 
-def lines_in(texts: Iterable[str]) -> int:
-    """The most lines that any of the texts has."""
-    return max((text.count("\n") + 1 for text in texts if text), default=0)
+def add_legend(figure: Figure, styles: dict[str, Style]) -> None:
+    """Names each series above the figure, which grows by the height that this takes."""
+    if styles:
+        lines = [Line2D([], [], **style) for style in styles.values()]
+        labels = [wrapped(series, 0.9) for series in styles]
+        columns = max(1, int(_letters() / (10 + max(map(text_width, styles)))))
+        legend = figure.legend(lines, labels, loc="outside upper center", ncols=columns)
+        inches = legend.get_window_extent().height / figure.dpi
+        figure.set_figheight(figure.get_figheight() + inches)
 
 
-def panel_title(panel: Panel, share: float) -> str:
-    """The values that set the panel apart, in that share of a figure's width."""
-    return "\n".join(wrapped(f"{key}={value}", share) for key, value in panel.place.items())
-
-
-class Legend:
-    """A legend above a figure, whose `height` in inches is known before it is drawn."""
-
-    def __init__(self, labels: Iterable[str]) -> None:
-        self._texts = {label: wrapped(label, 0.9) for label in labels}
-        lines = [line for text in self._texts.values() for line in text.split("\n")]
-        widest = max(map(text_width, lines), default=0)
-        self._columns = max(1, min(len(self._texts), int(_letters() / (10 + widest))))
-        rows = math.ceil(len(self._texts) / self._columns)
-        self.height = rows * (0.05 + LINE * lines_in(self._texts.values()))
-
-    def draw(self, figure: Figure | SubFigure, lines: dict[str, Any]) -> None:
-        """Draws it for those of its labels that have a line."""
-        if labels := [label for label in self._texts if label in lines]:
-            handles = [lines[label] for label in labels]
-            place: Any = "outside upper center"
-            legend = figure.legend(handles, ["x"] * len(labels), loc=place, ncols=self._columns)
-            # Given as labels, those that begin with an underscore would be dropped.
-            for text, label in zip(legend.get_texts(), labels, strict=True):
-                text.set_text(self._texts[label])
-
-
-class Grid:
-    """Panels in rows and columns: by two axes where there are two, and else in reading order."""
-
-    def __init__(self, panels: list[Panel]) -> None:
-        self.panels = panels[:MOST_PANELS]
-        self._cells = _cells_by_two_axes(self.panels) or _cells_in_order(len(self.panels))
-        self.rows = 1 + max(row for row, _ in self._cells)
-        self.columns = 1 + max(column for _, column in self._cells)
-        self._titles = [panel_title(panel, 1 / self.columns - 0.03) for panel in self.panels]
-        plot_height = 2.0 if self.columns < MOST_COLUMNS else 1.5
-        if len(self.panels) == 1:
-            plot_height = 3.3
-        self.height = 0.3 + self.rows * (plot_height + LINE * lines_in(self._titles))
-
-    def axes(self, figure: Figure | SubFigure, x: str, y: str) -> list[tuple[Any, Panel]]:
-        """Makes each panel's axes, with the labels `x` and `y` on the outer ones."""
-        grid: Any = figure.subplots(self.rows, self.columns, sharey=True, squeeze=False)
-        for cell in set(np.ndindex(grid.shape)) - set(self._cells):
-            grid[cell].set_axis_off()
-        for (row, column), title in zip(self._cells, self._titles, strict=True):
-            grid[row, column].set_title(title)
-            if (row + 1, column) not in self._cells:
-                grid[row, column].set_xlabel(x)
-            if column == 0:
-                grid[row, column].set_ylabel(y)
-        return [(grid[cell], panel) for cell, panel in zip(self._cells, self.panels, strict=True)]
-
-
-def _cells_in_order(count: int) -> list[tuple[int, int]]:
-    columns = 2 if count == 4 else 3
-    return [divmod(index, columns if count <= 9 else MOST_COLUMNS) for index in range(count)]
-
-
-def _cells_by_two_axes(panels: list[Panel]) -> list[tuple[int, int]]:
-    """Each panel's row and column, or nothing unless two axes span them and one fits across."""
-    keys = list(panels[0].place)
-    if len(keys) != 2 or any(list(panel.place) != keys for panel in panels):
-        return []
-    values = {key: list(dict.fromkeys(panel.place[key] for panel in panels)) for key in keys}
-    if not (fitting := [key for key in reversed(keys) if len(values[key]) <= MOST_COLUMNS]):
-        return []
-    across = max(fitting, key=lambda key: len(values[key]))
-    (down,) = set(keys) - {across}
-    return [
-        (values[down].index(p.place[down]), values[across].index(p.place[across])) for p in panels
-    ]
+def add_grid(figure: Figure | SubFigure, count: int, columns: int, x: str, y: str) -> list[Any]:
+    """Makes `count` axes with one scale in reading order, and labels the outer ones."""
+    grid: Any = figure.subplots(math.ceil(count / columns), columns, sharey=True, squeeze=False)
+    cells = list(grid.flat)
+    for axes in cells[count:]:
+        axes.remove()
+    for axes in cells[:count][-columns:]:
+        axes.set_xlabel(x)
+    for axes in cells[::columns]:
+        axes.set_ylabel(y)
+    return cells[:count]
 
 
 @contextmanager

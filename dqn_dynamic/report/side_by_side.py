@@ -59,19 +59,16 @@ def _counterparts(first: Results, second: Results) -> list[tuple[Arm, Arm]]:
     def values(results: Results, key: str) -> set[str]:
         return {show(arm.settings[key]) for arm in results.plan.arms if key in arm.settings}
 
-    def is_matched_on(key: str) -> bool:
-        is_axis_of_both = key in first.plan.varying and key in second.plan.varying
-        has_common_value = bool(values(first, key) & values(second, key))
-        return has_common_value and (is_axis_of_both or key in NAMED_AXES)
-
-    keys = set(filter(is_matched_on, [*first.plan.varying, *second.plan.varying]))
+    first_axes = set(first.plan.varying)
+    second_axes = set(second.plan.varying)
+    axes = (first_axes & second_axes) | (first_axes | second_axes).intersection(NAMED_AXES)
+    keys = {key for key in axes if values(first, key) & values(second, key)}
     return [
         (arm, reference)
         for arm in second.plan.arms
         for reference in first.plan.arms
         if all(
             arm.settings[key] == reference.settings[key]
-            for key in keys
-            if key in arm.settings and key in reference.settings
+            for key in keys & arm.settings.keys() & reference.settings.keys()
         )
     ]

@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,12 @@ from dqn_dynamic.store.ledger import Ledger
 from dqn_dynamic.store.results import Comparison, Results, compare_pairs
 from dqn_dynamic.store.table import Row, to_csv
 
-# Komatsu and Yamauchi's Table 1, by (p1, p2): seconds, and the share of nominees accepted.
+# Komatsu and Yamauchi's Table 1: seconds, and the share of nominees accepted.
 _PAPER = {
-    (False, False): (622.4, None),
-    (True, False): (648.8, None),
-    (False, True): (623.0, 0.014),
-    (True, True): (639.0, 0.011),
+    "baseline": (622.4, None),
+    "p1": (648.8, None),
+    "p2": (623.0, 0.014),
+    "p1+p2": (639.0, 0.011),
 }
 _AS_IN_THE_PAPER = {
     "game": "reversi",
@@ -36,22 +37,16 @@ _AS_IN_THE_PAPER = {
     "deletion.heir": "cosine",
     "deletion.p2_zero_weights": "ordinary",
 }
-_CSV_MEASURES = (
-    *("mean_win_rate", "final_win_rate", "heuristic_score"),
-    *("mean_nodes", "p2_acceptance", "train_seconds"),
-)
 
 
-@dataclass(frozen=True)
-class Standing:
-    """An arm's place in the ranking."""
+class Standing(NamedTuple):
+    """An arm's row in the ranking."""
 
     arm: Arm
-    mean: Number
+    relation: str  # to the leader
     seeds: int
-    has_failed: bool
-    has_stopped_early: bool
-    is_behind: bool = False  # the leader, by a difference that holds
+    mean: Number
+    is_behind: bool  # by a difference that holds, whatever its relation is called
 
 
 def mean_of(values: Collection[float], measure: Measure) -> Number:
@@ -81,7 +76,10 @@ class Summary:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """The question's comparisons, pair by pair."""
-        return self.results.ask(self.question)
+        if self.question == self.plan.compare or self.results.is_tuning:
+            return self.results.comparisons()
+        pairs = self.results.panels.pairs(self.question.reference)
+        return compare_pairs(self.results, self.results, pairs, self.question)
 
     @cached_property
     def standings(self) -> list[Standing]:
@@ -94,30 +92,25 @@ class Summary:
         values = {arm: results.values(arm, measure.name) for arm in self.plan.arms}
         values = {arm: by_seed for arm, by_seed in values.items() if by_seed}
         failed = {arm for arm in values if results.series(arm, measure.name, []).has_failed}
-        together = values.keys() - failed - results.stopped_early.keys()
+        apart = dict.fromkeys(results.stopped_early, "stopped early")
+        apart |= dict.fromkeys(failed, "has failures")
+        together = values.keys() - apart.keys()
         shared = set(self.plan.possible_seeds).intersection(*(values[arm] for arm in together))
-        standings = []
-        for arm, by_seed in values.items():
-            seeds = sorted(shared if shared and arm in together else by_seed)
-            mean = mean_of([by_seed[seed] for seed in seeds], measure)
-            has_stopped = arm in results.stopped_early
-            standings.append(Standing(arm, mean, len(seeds), arm in failed, has_stopped))
+        for arm in together if shared else ():
+            values[arm] = {seed: values[arm][seed] for seed in sorted(shared)}
+        means = {arm: mean_of(by_seed.values(), measure) for arm, by_seed in values.items()}
         sign = -1 if measure.more_is_better else 1
-        standings.sort(
-            key=lambda s: (s.has_failed, s.has_stopped_early, sign * (s.mean.value or 0))
-        )
-        behind = self._behind(standings[0].arm) if standings else set()
-        return [replace(standing, is_behind=standing.arm in behind) for standing in standings]
-
-    @cached_property
-    def close_to_the_leader(self) -> list[Arm]:
-        """The arms after the leader, down to the first one that is behind it."""
-        arms = []
-        for standing in self.standings[1:]:
-            if standing.is_behind or standing.has_failed or standing.has_stopped_early:
-                break
-            arms.append(standing.arm)
-        return arms
+        arms = sorted(means, key=lambda a: (a in failed, a in apart, sign * (means[a].value or 0)))
+        behind = self._behind(arms[0]) if arms else set()
+        standings = []
+        relation = "leads"
+        for arm in arms:
+            if arm in behind:
+                relation = "behind"
+            shown = apart.get(arm, relation)
+            standings.append(Standing(arm, shown, len(values[arm]), means[arm], arm in behind))
+            relation = "lower" if relation in ("behind", "lower") else "not separated"
+        return standings
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -145,20 +138,10 @@ class Summary:
 
     def ranking(self) -> Table:
         """The standings, with each arm's relation to the leader."""
-        rows: list[list[Cell]] = []
-        for standing in self.standings:
-            if standing.has_failed:
-                relation = "has failures"
-            elif standing.has_stopped_early:
-                relation = "stopped early"
-            elif not rows:
-                relation = "leads"
-            elif len(rows) <= len(self.close_to_the_leader):
-                relation = "not separated"
-            else:
-                relation = "behind" if standing.is_behind else "lower"
-            rows.append([self.label(standing.arm), relation, standing.seeds, standing.mean])
-        return Table(["arm", "against the leader", "seeds", self.asked[0].title], rows, 2)
+        header = ["arm", "against the leader", "seeds", self.asked[0].title]
+        return Table(
+            header, [[self.label(s.arm), s.relation, s.seeds, s.mean] for s in self.standings], 2
+        )
 
     def means(self, arms: list[Arm] | None = None, by_axis: bool = False) -> Table:
         """Every measure of the `arms` that have results. `by_axis` gives each axis a column."""
@@ -178,10 +161,9 @@ class Summary:
     def means_csv(self) -> bytes:
         """The means of every arm, unrounded."""
         rows = []
-        names = [name for name in _CSV_MEASURES if name in self.plan.measures]
         for arm in self.plan.arms:
             row: Row = {"arm": self.label(arm), "seeds": len(self.results.finished(arm))}
-            for name in [*names, *(measure.name for measure in self.measures)]:
+            for name in self.plan.measures:
                 mean = self.mean(arm, name)
                 row |= {name: mean.value, f"{name}_margin95": mean.margin}
             rows.append(row | {"failed": len(self.results.failed(arm))})
@@ -192,25 +174,22 @@ class Summary:
 
         `by_axis` gives each axis a column, and leaves those means out to make room.
         """
-        has_several = len(self.asked) > 1
-        names = list(self._names(self.plan.arms[0], by_axis))
-        names += ["measure", "verdict", "against"] if has_several else ["verdict", "against"]
         is_in_points = all(measure.is_rate for measure in self.asked)
-        numbers = ["difference (points)" if is_in_points else "difference", "seeds"]
-        if not by_axis:
-            numbers += ["mean" if has_several else self.asked[0].title, "reference's"]
         rows = []
         for comparison in self.comparisons:
-            estimate = comparison.estimate
-            row: list[Cell] = [*self._names(comparison.arm, by_axis).values()]
-            if has_several:
-                row.append(comparison.measure.title)
-            row += [str(estimate.verdict), self.short_reference(comparison)]
-            row += [difference(estimate, comparison.measure, not is_in_points), estimate.seeds]
+            arm, _, measure, estimate = comparison
+            row: dict[str, Cell] = {**self._names(arm, by_axis)}
+            if len(self.asked) > 1:
+                row["measure"] = measure.title
+            row |= {"verdict": str(estimate.verdict), "against": self.short_reference(comparison)}
+            title = "difference (points)" if is_in_points else "difference"
+            row |= {title: difference(estimate, measure, not is_in_points), "seeds": estimate.seeds}
             if not by_axis:
-                row += paired_means(comparison)
-            rows.append([*row, unseen_percent(estimate)])
-        return Table([*names, *numbers, "unseen"], rows, len(names))
+                title = "mean" if len(self.asked) > 1 else measure.title
+                row[title], row["reference's"] = paired_means(comparison)
+            rows.append(row | {"unseen": unseen_percent(estimate)})
+        header = list(rows[0]) if rows else ["arm", "verdict", "against"]
+        return Table(header, [list(row.values()) for row in rows], header.index("against") + 1)
 
     def exploratory(self) -> Table:
         """The same pairs on the rates that the question leaves out."""
@@ -225,52 +204,51 @@ class Summary:
 
     def beside_the_paper(self) -> Table | None:
         """If the sweep is the paper's experiment. Its hardware is unknown, hence the ratios."""
-        arms = [arm for arm in self.plan.arms if self.results.finished(arm)]
-        by_switches = {(bool(a.settings.get("p1")), bool(a.settings.get("p2"))): a for a in arms}
-        baseline = by_switches.get((False, False))
-        if (
-            not baseline
-            or self.plan.varying != ["variant"]
-            or not 1 < len(by_switches) == len(arms)
-        ):
+        arms = {self.label(arm): arm for arm in self.plan.arms if self.results.finished(arm)}
+        if not {"baseline"} < arms.keys() <= _PAPER.keys():
             return None
-        for key, value in (baseline.settings | _AS_IN_THE_PAPER).items():
-            is_shared = all(arm.settings.get(key, value) == value for arm in arms)
-            if not is_shared and key not in ("variant", "p1", "p2"):
-                return None
-        if not (baseline_seconds := self.mean(baseline, "train_seconds").value):
-            return None
+        baseline_seconds = self.mean(arms["baseline"], "train_seconds").value or math.inf
         rows: list[list[Cell]] = []
-        for switches, arm in by_switches.items():
+        for name, arm in arms.items():
+            switches = {"variant": name, "p1": "p1" in name, "p2": "p2" in name}
+            expected = arms["baseline"].settings | _AS_IN_THE_PAPER | switches
+            if any(arm.settings.get(key, value) != value for key, value in expected.items()):
+                return None
             seconds = self.mean(arm, "train_seconds").value or 0
-            their_seconds, their_acceptance = _PAPER[switches]
+            their_seconds, their_share = _PAPER[name]
             ours = [Number(seconds, 2), Number(seconds / baseline_seconds, 3)]
-            theirs = [Number(their_seconds, 1), Number(their_seconds / _PAPER[False, False][0], 3)]
-            accepted = [
-                Number(self.mean(arm, "p2_acceptance").value, 3),
-                Number(their_acceptance, 3),
-            ]
-            rows.append([self.label(arm), *ours, *theirs, *accepted])
+            theirs = [Number(their_seconds, 1), Number(their_seconds / _PAPER["baseline"][0], 3)]
+            shares = [Number(self.mean(arm, "p2_acceptance").value, 3), Number(their_share, 3)]
+            rows.append([name, *ours, *theirs, *shares])
         times = ["our seconds", "ratio", "paper's seconds", "ratio"]
         return Table(["variant", *times, "p2 accepted, ours", "p2 accepted, paper"], rows)
 
     def settings(self) -> tuple[Table, Table]:
         """The settings in which the arms differ, and those that they share."""
-        differing = dict(zip(self.plan.arms, differences(self.plan.arms), strict=True))
-        seeds = {arm: seed_ranges(self.results.seeds(arm)) for arm in self.plan.arms}
-        shared = {"seed": seeds[self.plan.arms[0]]}
-        if len(set(seeds.values())) > 1:
-            differing = {arm: {"seed": seeds[arm]} | values for arm, values in differing.items()}
-        shared |= {k: show(v) for arm in self.plan.arms for k, v in arm.settings.items()}
-        keys = list(dict.fromkeys(key for values in differing.values() for key in values))
-        by_arm: list[list[Cell]] = [
-            [self.label(arm), *(values.get(key, "") for key in keys)]
-            for arm, values in differing.items()
+        rows = [
+            {"arm": self.label(arm), "seed": seed_ranges(self.results.seeds(arm))} | values
+            for arm, values in zip(self.plan.arms, differences(self.plan.arms), strict=True)
         ]
-        by_key: list[list[Cell]] = [
-            [k, v] for k, v in shared.items() if k not in ("variant", *keys)
-        ]
-        return Table(["arm", *keys], by_arm, 1 + len(keys)), Table(["setting", "value"], by_key, 2)
+        shared = {k: show(v) for arm in self.plan.arms for k, v in arm.settings.items()}
+        del shared["variant"]
+        if len({row["seed"] for row in rows}) == 1:
+            shared = {"seed": rows[0]["seed"]} | shared
+            rows = [{k: v for k, v in row.items() if k != "seed"} for row in rows]
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        return (
+            Table(keys, [[row.get(key, "") for key in keys] for row in rows], len(keys)),
+            Table(["setting", "value"], [[k, v] for k, v in shared.items() if k not in keys], 2),
+        )
+
+    def provenance(self) -> Table:
+        """The code and the machines that the trials ran on."""
+        values = defaultdict(set)
+        for result in self.results.finished().values():
+            for key in result.provenance.keys() - {"host"}:
+                values[key].add(str(result.provenance[key]))
+        return Table(
+            ["what", "used"], [[key, ", ".join(sorted(values[key]))] for key in sorted(values)], 2
+        )
 
     def edges(self) -> list[str]:
         """A line for each tuned value that lies at an end of its range."""
@@ -297,12 +275,6 @@ class Summary:
             for (arm, _), reasons in groups.items()
         ]
 
-    def _names(self, arm: Arm, by_axis: bool) -> dict[str, str]:
-        """The cells that name an arm, by their columns' titles."""
-        if by_axis and self.plan.varying:
-            return {key: show(arm.settings.get(key, "")) for key in self.plan.varying}
-        return {"arm": self.label(arm)}
-
     def _behind(self, leader: Arm) -> set[Arm]:
         """The arms that the leader is clear of, by a declared verdict wherever there is one."""
         declared = [c for c in self.comparisons if c.measure == self.asked[0]]
@@ -317,6 +289,12 @@ class Summary:
             if c.estimate.verdict is (Verdict.BETTER if c.arm == leader else Verdict.WORSE):
                 behind.add(c.reference if c.arm == leader else c.arm)
         return behind
+
+    def _names(self, arm: Arm, by_axis: bool) -> dict[str, str]:
+        """The cells that name an arm, by their columns' titles."""
+        if by_axis and self.plan.varying:
+            return {key: show(arm.settings.get(key, "")) for key in self.plan.varying}
+        return {"arm": self.label(arm)}
 
 
 def paired_means(comparison: Comparison) -> list[Number]:

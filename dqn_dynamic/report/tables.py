@@ -3,31 +3,28 @@
 import re
 import string
 import unicodedata
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from dqn_dynamic.analysis.verdicts import Estimate
 from dqn_dynamic.component import Measure
 
-_GREEK = (
-    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"),
-    *("lambda", "mu", "nu", "xi", "", "pi", "rho", "varsigma", "sigma", "tau", "upsilon", "phi"),
-    *("chi", "psi", "omega"),
-)
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # the letters that LaTeX has a name for
 _SIGNS = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _SIGNS |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _SIGNS |= {"±": r"$\pm$", "×": r"$\times$", "∞": r"$\infty$", "−": "$-$", "–": "--"}
 _SIGNS |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
-_SIGNS |= {chr(ord("α") + n): f"$\\{name}$" for n, name in enumerate(_GREEK) if name}
-_SIGNS |= {sign: f"$\\{_GREEK[ord(sign.lower()) - ord('α')].title()}$" for sign in "ΓΔΘΛΞΠΣΦΨΩ"}
 
 # An article's text at \footnotesize, in points, and the lines of a table that fit on its page.
 _PAGE_WIDTH, _LETTER_WIDTH, _COLUMN_GAP, _PAGE_LINES = 345, 4.4, 6, 42
 _WIDEST_TEXT = 130
+_TABULAR = r"""\noindent\begin{tabular}{@{}%s@{}}
+\toprule
+%s\midrule
+%s\bottomrule
+\end{tabular}"""
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(NamedTuple):
     """A value, or None, with half its interval or with both of that interval's ends."""
 
     value: float | None
@@ -49,13 +46,8 @@ class Table(NamedTuple):
     text_columns: int = 1
 
 
-def text(cell: Cell, is_tight: bool = False, gap: str = " ") -> str:
-    """The one place where a number is rounded and spelled for people.
-
-    Args:
-        is_tight: Whether to write `.816±.003` for `0.816 ± 0.003`.
-        gap: What stands between a value and its interval's ends.
-    """
+def text(cell: Cell, is_tight: bool = False) -> str:
+    """Rounds and spells a cell for people: `0.816 ± 0.003`, or tightly `.816±.003`."""
     if not isinstance(cell, Number):
         return str(cell)
     if cell.value is None:
@@ -71,7 +63,7 @@ def text(cell: Cell, is_tight: bool = False, gap: str = " ") -> str:
     if cell.margin is not None:
         shown += ("±" if is_tight else " ± ") + spelled(cell.margin)
     if cell.ends:
-        shown += f"{gap}[{spelled(cell.ends[0])}, {spelled(cell.ends[1])}]"
+        shown += f" [{spelled(cell.ends[0])}, {spelled(cell.ends[1])}]"
     return shown + cell.unit
 
 
@@ -119,36 +111,26 @@ def as_latex(table: Table) -> bytes:
         widest -= 1
     wrapping = {column for column in texts if widths[column] > widest}
 
-    def line(cells: list[str], columns: list[int]) -> str:
-        shown = (_breakable(cells[c]) if c in wrapping else _escaped(cells[c]) for c in columns)
-        return " & ".join(shown) + r" \tabularnewline"
-
-    def title(column: int) -> str:
+    columns = []  # Each has its kind, its title and its cells.
+    for column, words in enumerate(header):
+        cells = [row[column] for row in rows]
         if column in wrapping:
-            return _breakable(table.header[column])
-        stacked = r"\\".join(map(_escaped, header[column]))
-        return rf"\shortstack[{kinds[column]}]{{{stacked}\strut}}"
-
-    kinds = dict.fromkeys(texts, "l") | dict.fromkeys(numbers, "r")
-    kinds |= dict.fromkeys(wrapping, f"p{{{widest - _COLUMN_GAP}pt}}")
-    heights = [
-        1 + max((_points(row[c]) // (0.7 * widest) for c in wrapping), default=0) for row in rows
-    ]
+            kind = f"p{{{widest - _COLUMN_GAP}pt}}"
+            columns.append([kind, *map(_breakable, [table.header[column], *cells])])
+        else:
+            kind = "l" if column in texts else "r"
+            stacked = r"\\".join(map(_escaped, words))
+            columns.append(
+                [kind, rf"\shortstack[{kind}]{{{stacked}\strut}}", *map(_escaped, cells)]
+            )
+    heights = [1 + max([0, *(_points(row[c]) // (0.7 * widest) for c in wrapping)]) for row in rows]
     room = _PAGE_WIDTH + _COLUMN_GAP - sum(min(widths[column], widest) for column in texts)
     parts = []
     for some_numbers in _in_parts(numbers, widths, room):
-        columns = [*texts, *some_numbers]
+        kinds, *shown = zip(*(columns[c] for c in [*texts, *some_numbers]), strict=True)
+        head, *lines = [" & ".join(cells) + " \\tabularnewline\n" for cells in shown]
         for some_rows in _in_parts(range(len(rows)), heights, _PAGE_LINES):
-            lines = [
-                rf"\noindent\begin{{tabular}}{{@{{}}{''.join(kinds[c] for c in columns)}@{{}}}}",
-                r"\toprule",
-                " & ".join(map(title, columns)) + r" \tabularnewline",
-                r"\midrule",
-                *(line(rows[row], columns) for row in some_rows),
-                r"\bottomrule",
-                r"\end{tabular}",
-            ]
-            parts.append("\n".join(lines))
+            parts.append(_TABULAR % ("".join(kinds), head, "".join(lines[r] for r in some_rows)))
     opening = rf"{{\footnotesize\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}%"
     body = "\n\\par\\bigskip\n".join(parts)
     return f"% Needs \\usepackage{{booktabs}}.\n{opening}\n{body}}}\n".encode()
@@ -174,7 +156,7 @@ def _points(cell: str) -> float:
             return 0.78
         if letter.isupper() or letter in "mw%+=<>&#@±×∞−":
             return 2 if letter in "MW∞" else 1.6
-        return 1 if letter.isascii() or letter in _SIGNS else 5
+        return 1 if letter.isascii() or letter in _SIGNS or letter in _GREEK else 5
 
     return _LETTER_WIDTH * sum(map(letters, cell))
 
@@ -190,6 +172,9 @@ def _escaped(cell: str) -> str:
 
 
 def _letter(letter: str) -> str:
+    if letter in _GREEK:
+        name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+        return f"$\\{name.title() if letter.isupper() else name.lower()}$"
     base, *marks = list(unicodedata.normalize("NFD", letter))
     if letter.isascii() or (marks and base in string.ascii_letters and ord(letter) < 256):
         return letter

@@ -88,7 +88,7 @@ def _leader(summary: Summary) -> str:
     if not summary.standings:
         return f"No arm has a {measure.title}." if results.finished() else "No trial has finished."
     first, *others = summary.standings
-    if first.has_failed:
+    if first.relation == "has failures":
         return "No arm leads, since each that has results also has failures."
     name = _name(results, first.arm)
     value = text(Number(first.mean.value, first.mean.digits))
@@ -96,27 +96,25 @@ def _leader(summary: Summary) -> str:
         seeds = counted(first.seeds, "seed")
         return f"{name} has a {measure.title} of {value} over {seeds}, and nothing is compared."
     lead = f"{name} leads{' so far' if results.missing() else ''} in {measure.title} ({value})"
-    if any(other.has_stopped_early and not other.is_behind for other in others):
+    if any(s.relation == "stopped early" and not s.is_behind for s in others):
         lead += " among the arms that did not stop early"
-    if close := [_name(results, arm) for arm in summary.close_to_the_leader]:
+    if close := [_name(results, s.arm) for s in others if s.relation == "not separated"]:
         return f"{lead}, but {_listed(close, 'other arm')} cannot be separated from it."
-    is_clear = len(others) == len(results.plan.arms) - 1 and all(s.is_behind for s in others)
+    is_clear = sum(s.is_behind for s in others) == len(results.plan.arms) - 1
     return f"{lead}, clear of every other arm." if is_clear else f"{lead}."
 
 
 def _failures(summary: Summary) -> str:
     """Trials that failed, and those that finished without a value of a measure in question."""
     results = summary.results
-    failures = Counter(trial.arm for trial in results.failed())
-    faults = {(arm, "failed"): count for arm, count in failures.items()}
+    faults = Counter((trial.arm, "failed") for trial in results.failed())
     for arm in results.plan.arms:
         for measure in summary.asked:
             if count := len(results.finished(arm)) - len(results.values(arm, measure.name)):
                 faults[arm, f"has no {measure.title}"] = count
     if len(faults) > _MOST_NAMES:
         arms = counted(len({arm for arm, _ in faults}), "arm")
-        what = "failed" if len(faults) == len(failures) else "failed or lack a value"
-        return f"{sum(faults.values()):,} trials of {arms} {what}."
+        return f"{faults.total():,} trials of {arms} failed or lack a value."
     clauses = [
         f"{_name(results, arm)} {fault} on {count} of {counted(len(results.seeds(arm)), 'seed')}"
         for (arm, fault), count in faults.items()
@@ -126,12 +124,8 @@ def _failures(summary: Summary) -> str:
 
 def _what_is_left(summary: Summary) -> str:
     results = summary.results
-    estimates = [comparison.estimate for comparison in summary.comparisons]
     if _adds_seeds(results):
-        left = f"More seeds will follow, to about {results.expected_seeds():,} for each arm."
-        if waiting := [e for e in estimates if e.leaning is not e.verdict]:
-            left += f" --settle takes {waiting[0].rule.least_seeds} for better or equivalent."
-        return left
+        return f"More seeds will follow, to about {results.expected_seeds():,} for each arm."
     if missing := len(results.missing()):
         return f"{missing:,} of {len(results.trials()):,} trials {_is(missing)} unfinished."
     if summary.question != results.plan.compare or not (unsettled := results.unsettled()):

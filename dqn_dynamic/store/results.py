@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,8 +27,7 @@ from dqn_dynamic.store.tournament import Tournament
 from dqn_dynamic.version import __version__
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     arm: Arm
     reference: Arm
     measure: Measure
@@ -99,10 +97,8 @@ class Results:
 
     def may_count(self, trial: Trial) -> bool:
         """Whether the trial counts, or still could once `--settle` has come that far."""
-        if self.is_settling and trial.arm not in self.stopped_early:
-            return True
-        count = self.stopped_early.get(trial.arm, self._settling.seeds)
-        return self._seed_index[trial.seed] < count
+        is_open = self.is_settling and trial.arm not in self.stopped_early
+        return is_open or self._seed_index[trial.seed] < len(self.seeds(trial.arm))
 
     def expected_seeds(self) -> int:
         """A forecast of the number of seeds at which `--settle` will end."""
@@ -158,12 +154,6 @@ class Results:
             if not comparison.estimate.is_settled
             and self.stopped_early.keys().isdisjoint((comparison.arm, comparison.reference))
         ]
-
-    def ask(self, question: Question) -> list[Comparison]:
-        """The comparisons of any question, on the trials that count."""
-        if question == self.plan.compare or self.is_tuning:
-            return self.comparisons()
-        return compare_pairs(self, self, self.panels.pairs(question.reference), question)
 
     def rule(self, question: Question, measure: str, family: int) -> Rule:
         """How this sweep judges `measure`, in one of `family` comparisons."""
@@ -230,16 +220,13 @@ class Results:
         question = self.plan.compare
         family = len(self._pairs) * len(question.measures)
 
-        def first(seeds: int, arm: Arm, measure: str) -> Series:
-            values, has_failed = self._column(arm, measure)
-            return Series(values[:seeds], bool(has_failed[:seeds].any()))
+        def judged(pair: tuple[Arm, Arm], measure: str, seeds: int) -> Estimate:
+            columns = (self._column(arm, measure) for arm in pair)
+            ours, theirs = (Series(v[:seeds], bool(failed[:seeds].any())) for v, failed in columns)
+            return judge(ours, theirs, self.rule(question, measure, family))
 
         def compare(arm: Arm, reference: Arm, seeds: int) -> list[Estimate]:
-            rules = {name: self.rule(question, name, family) for name in question.measures}
-            return [
-                judge(first(seeds, arm, name), first(seeds, reference, name), rule)
-                for name, rule in rules.items()
-            ]
+            return [judged((arm, reference), measure, seeds) for measure in question.measures]
 
         if self.plan.max_seeds:
             self._settling.advance(lambda arm, seeds: all(self._outcomes[arm][:seeds]), compare)

@@ -63,16 +63,13 @@ class Progress(Display):
     def __init__(self, results: Results) -> None:
         super().__init__()
         self._results = results
-        self._stopped = set(results.stopped_early)
-        self._stored_episodes: int | None = None
-        # Start-up and old checkpoints say nothing about the pace, so it is measured from the first
-        # new episodes: how many there were, and when.
-        self._pace_from: tuple[int, float] | None = None
+        # Start-up and old checkpoints say nothing about the pace, so it is measured from the second
+        # count of episodes that is seen. These are the first two counts, with their times.
+        self._first_counts: dict[int, float] = {}
 
     def show(self, underway: dict[str, int]) -> None:
         """Takes the episode that each running trial has reached, by the trial's name."""
         results = self._results
-        self._say_who_stopped()
         trials = results.trials()
         missing = results.missing()
         left = sum(trial.arm.config.episodes - underway.get(trial.name, 0) for trial in missing)
@@ -92,11 +89,9 @@ class Progress(Display):
 
     def _eta(self, done: int, left: int) -> str:
         now = time.monotonic()
-        if self._stored_episodes is None:
-            self._stored_episodes = done
-        if self._pace_from is None and done > self._stored_episodes:
-            self._pace_from = done, now
-        episodes, began = self._pace_from or (done, now)
+        if len(self._first_counts) < 2:
+            self._first_counts.setdefault(done, now)
+        episodes, began = max(self._first_counts.items())
         if done <= episodes or now < began + 1:
             return ""
         return f", ETA {tqdm.format_interval(left * (now - began) / (done - episodes))}"
@@ -104,18 +99,10 @@ class Progress(Display):
     def _unsettled(self) -> str:
         label = self._results.plan.label
         shown = [
-            f"{label(comparison.arm)} {interval(comparison.estimate, comparison.measure, False)}"
-            for comparison in self._results.unsettled()
-            if comparison.estimate.seeds
+            f"{label(arm)} {interval(estimate, measure, unit=False)}"
+            for arm, _, measure, estimate in self._results.unsettled()
+            if estimate.seeds
         ]
         if len(shown) > _MOST_INTERVALS:
             shown[_MOST_INTERVALS:] = [f"{len(shown) - _MOST_INTERVALS} more"]
         return f"; open: {', '.join(shown)}" if shown else ""
-
-    def _say_who_stopped(self) -> None:
-        results = self._results
-        for arm, seeds in results.stopped_early.items():
-            if arm not in self._stopped:
-                self._stopped.add(arm)
-                cause = "has failed" if results.failed(arm) else "cannot win"
-                say(f"{results.plan.label(arm)} {cause}, and stops at {seeds:,} seeds.")
