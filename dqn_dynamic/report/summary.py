@@ -96,8 +96,8 @@ class Summary:
         apart |= dict.fromkeys(failed, "has failures")
         together = values.keys() - apart.keys()
         shared = set(self.plan.possible_seeds).intersection(*(values[arm] for arm in together))
-        for arm in together if shared else ():
-            values[arm] = {seed: values[arm][seed] for seed in sorted(shared)}
+        if shared:
+            values |= {arm: {s: values[arm][s] for s in sorted(shared)} for arm in together}
         means = {arm: mean_of(by_seed.values(), measure) for arm, by_seed in values.items()}
         sign = -1 if measure.more_is_better else 1
         arms = sorted(means, key=lambda a: (a in failed, a in apart, sign * (means[a].value or 0)))
@@ -138,15 +138,13 @@ class Summary:
 
     def ranking(self) -> Table:
         """The standings, with each arm's relation to the leader."""
-        header = ["arm", "against the leader", "seeds", self.asked[0].title]
-        return Table(
-            header, [[self.label(s.arm), s.relation, s.seeds, s.mean] for s in self.standings], 2
-        )
+        rows = [[self.label(s.arm), s.relation, s.seeds, s.mean] for s in self.standings]
+        return Table(["arm", "against the leader", "seeds", self.asked[0].title], rows, 2)
 
     def means(self, arms: list[Arm] | None = None, by_axis: bool = False) -> Table:
         """Every measure of the `arms` that have results. `by_axis` gives each axis a column."""
         has_failures = bool(self.results.failed())
-        rows: list[list[Cell]] = []
+        rows = []
         for arm in self.plan.arms if arms is None else arms:
             counts = [len(self.results.finished(arm))]
             if has_failures:
@@ -175,21 +173,24 @@ class Summary:
         `by_axis` gives each axis a column, and leaves those means out to make room.
         """
         is_in_points = all(measure.is_rate for measure in self.asked)
+        has_several = len(self.asked) > 1
+        texts = list(self._names(self.plan.arms[0], by_axis))
+        texts += ["measure", "verdict", "against"] if has_several else ["verdict", "against"]
+        numbers = ["difference (points)" if is_in_points else "difference", "seeds"]
+        if not by_axis:
+            numbers += ["mean" if has_several else self.asked[0].title, "reference's"]
         rows = []
         for comparison in self.comparisons:
             arm, _, measure, estimate = comparison
-            row: dict[str, Cell] = {**self._names(arm, by_axis)}
-            if len(self.asked) > 1:
-                row["measure"] = measure.title
-            row |= {"verdict": str(estimate.verdict), "against": self.short_reference(comparison)}
-            title = "difference (points)" if is_in_points else "difference"
-            row |= {title: difference(estimate, measure, not is_in_points), "seeds": estimate.seeds}
+            row: list[Cell] = [*self._names(arm, by_axis).values()]
+            if has_several:
+                row.append(measure.title)
+            row += [str(estimate.verdict), self.short_reference(comparison)]
+            row += [difference(estimate, measure, not is_in_points), estimate.seeds]
             if not by_axis:
-                title = "mean" if len(self.asked) > 1 else measure.title
-                row[title], row["reference's"] = paired_means(comparison)
-            rows.append(row | {"unseen": unseen_percent(estimate)})
-        header = list(rows[0]) if rows else ["arm", "verdict", "against"]
-        return Table(header, [list(row.values()) for row in rows], header.index("against") + 1)
+                row += paired_means(comparison)
+            rows.append([*row, unseen_percent(estimate)])
+        return Table([*texts, *numbers, "unseen"], rows, len(texts))
 
     def exploratory(self) -> Table:
         """The same pairs on the rates that the question leaves out."""
@@ -199,7 +200,7 @@ class Summary:
         cells = defaultdict(list)
         for c in compare_pairs(self.results, self.results, pairs, question, len(self.comparisons)):
             cells[c.arm, c.reference].append(difference(c.estimate, c.measure))
-        rows: list[list[Cell]] = [[*map(self.label, pair), *cells[pair]] for pair in cells]
+        rows = [[*map(self.label, pair), *cells[pair]] for pair in cells]
         return Table(["arm", "reference", *(measure.title for measure in rates)], rows, 2)
 
     def beside_the_paper(self) -> Table | None:
@@ -208,7 +209,7 @@ class Summary:
         if not {"baseline"} < arms.keys() <= _PAPER.keys():
             return None
         baseline_seconds = self.mean(arms["baseline"], "train_seconds").value or math.inf
-        rows: list[list[Cell]] = []
+        rows = []
         for name, arm in arms.items():
             switches = {"variant": name, "p1": "p1" in name, "p2": "p2" in name}
             expected = arms["baseline"].settings | _AS_IN_THE_PAPER | switches
@@ -230,7 +231,7 @@ class Summary:
             for arm, values in zip(self.plan.arms, differences(self.plan.arms), strict=True)
         ]
         shared = {k: show(v) for arm in self.plan.arms for k, v in arm.settings.items()}
-        del shared["variant"]
+        shared.pop("variant", None)
         if len({row["seed"] for row in rows}) == 1:
             shared = {"seed": rows[0]["seed"]} | shared
             rows = [{k: v for k, v in row.items() if k != "seed"} for row in rows]
@@ -246,9 +247,8 @@ class Summary:
         for result in self.results.finished().values():
             for key in result.provenance.keys() - {"host"}:
                 values[key].add(str(result.provenance[key]))
-        return Table(
-            ["what", "used"], [[key, ", ".join(sorted(values[key]))] for key in sorted(values)], 2
-        )
+        rows = [[key, ", ".join(sorted(values[key]))] for key in sorted(values)]
+        return Table(["part", "used"], rows, 2)
 
     def edges(self) -> list[str]:
         """A line for each tuned value that lies at an end of its range."""
@@ -307,7 +307,7 @@ def paired_means(comparison: Comparison) -> list[Number]:
 
 def winners(ledger: Ledger) -> Table:
     """What each search chose. The winners' scores are left out, since luck inflates them."""
-    rows: list[list[Cell]] = []
+    rows = []
     for arm in ledger.arms:
         diverged = sum(candidate.has_failed for candidate in arm.candidates)
         values = [show(arm.winning_values.get(key, "-")) for key in ledger.tuning.space]
@@ -317,7 +317,7 @@ def winners(ledger: Ledger) -> Table:
 
 def importance(ledger: Ledger) -> Table:
     """Each tuned setting's share in what sets an arm's best candidates apart."""
-    rows: list[list[Cell]] = []
+    rows = []
     for arm in ledger.arms:
         shares = [arm.importance.get(key) for key in ledger.tuning.space]
         if arm.importance:

@@ -3,7 +3,7 @@
 import re
 import string
 import unicodedata
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dqn_dynamic.analysis.verdicts import Estimate
 from dqn_dynamic.component import Measure
@@ -42,7 +42,7 @@ class Table(NamedTuple):
     """The first `text_columns` name a row, and the others hold its numbers."""
 
     header: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[Any]]  # of cells
     text_columns: int = 1
 
 

@@ -5,7 +5,7 @@ from itertools import product
 from dqn_dynamic.config.plan import Trial, counted
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.report.summary import Summary
-from dqn_dynamic.report.tables import Cell, Number, Table
+from dqn_dynamic.report.tables import Number, Table
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import Row
 from dqn_dynamic.store.tournament import Tournament
@@ -13,7 +13,7 @@ from dqn_dynamic.store.tournament import Tournament
 
 def ratings(tournament: Tournament) -> Table:
     """The players by rank, with their ratings."""
-    rows: list[list[Cell]] = []
+    rows = []
     for rank, player in enumerate(tournament.order, 1):
         value, low, high = tournament.ratings[player]
         rating = Number(value, 0, ends=(low, high), is_signed=True)
@@ -23,11 +23,11 @@ def ratings(tournament: Tournament) -> Table:
 
 def cross_table(tournament: Tournament) -> Table:
     """A row for each arm, with its score against each player, who goes by rank."""
-    rows: list[list[Cell]] = []
+    rows = []
     for rank, player in enumerate(tournament.order, 1):
         if (entrant := tournament.entrants[player]).arm:
             scores = [tournament.score(player, opponent) for opponent in tournament.order]
-            cells: list[Cell] = [Number(s.value, 3, ends=s[1:]) if s else "" for s in scores]
+            cells = [Number(s.value, 3, ends=s[1:]) if s else "" for s in scores]
             rows.append([f"{rank}. {entrant.label}", *cells])
     return Table(["score against", *(f"{n + 1}." for n in range(len(tournament.order)))], rows)
 

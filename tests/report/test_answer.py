@@ -15,6 +15,7 @@ from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
+from dqn_dynamic.training.worker import advance
 from tests.analysis.invented import GAPS, invented
 from tests.commands import QUICK, verdicts
 from tests.stored_sweeps import FakePool, stored_sweep
@@ -120,6 +121,12 @@ def test_different_settings_are_never_pooled_and_a_pair_is_compared_once(tmp_pat
     assert len(pairs) == 10
     assert all(arm["soinn.max_age"] == reference["soinn.max_age"] for arm, reference in pairs)
     assert {reference["variant"] for _, reference in pairs} == {"baseline"}
+
+
+@pytest.mark.parametrize(("nodes", "is_the_papers"), [(256, True), (64, False)])
+def test_only_the_papers_experiment_is_set_beside_its_table(tmp_path, nodes, is_the_papers):
+    summary = sweep(tmp_path, "seed=0", f"soinn.max_nodes={nodes}", *QUICK, answer=advance)
+    assert ("622.4" in brief_page(summary)) == is_the_papers
 
 
 def with_a_search(results, winner):

@@ -140,6 +140,13 @@ def test_two_axes_make_a_table_of_panels_with_every_arm(tmp_path):
         assert 0 <= axes.get_ylim()[0] < axes.get_ylim()[1] <= 1
 
 
+def test_the_sensitivity_to_a_single_axis_has_all_of_its_values(tmp_path):
+    values = ",".join(str(n / 100) for n in range(1, 15))
+    results = stored_sweep(tmp_path, "learner=raw", "seed=0", f"q.epsilon={values}", *QUICK)
+    (line,) = figures_of(results)["sensitivity"].figure.axes[0].lines
+    assert len(line.get_xdata()) == 14
+
+
 def test_every_arm_is_drawn_or_named(tmp_path):
     results = named(tmp_path, "_control", *(f"{'long name ' * 9}{n}" for n in range(13)))
     drawn = figures_of(results)["win_rate"]
