@@ -193,6 +193,7 @@ def test_a_breakpoint_works_under_train(tmp_path, rules):
     assert "('shape', (64, 64))" in launch.succeed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["cnn", "dynamic_torch"])
 def test_a_users_network_loads_only_when_trusted(tmp_path, rules, learner):
     words = (f"learner={learner}", "variant=baseline", "seed=0", "episodes=2", QUICK[1])
@@ -211,6 +212,7 @@ def test_a_users_network_loads_only_when_trusted(tmp_path, rules, learner):
     assert archive.read_meta(next(iter(results.finished().values())).path)["sources"][0][1] == RULES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", sorted(path.parent.name for path in ROOT.glob("examples/*/sweep.yaml"))
 )
