@@ -158,7 +158,9 @@ def _preview(plan: Plan, launch: Launch) -> None:
     workers = 0
     if not launch.request.address:
         workers = local_workers(plan, launch.workers, launch.is_in_process)
-    results = Results(plan, Inventory(launch.folder, on_damage=lambda *_: None))
+    inventory = Inventory(launch.folder, on_damage=lambda *_: None)
+    inventory.forget_crashes()
+    results = Results(plan, inventory)
     print(plan.introduction(most_arms=None))
     rows = [["arm", "episodes", "memory", "stored", "to run"]]
     for arm in plan.arms:

@@ -94,7 +94,8 @@ class _Writer:
         rebuilt = dict(self._contents(namespace[name], name, ()))
         for place in live | rebuilt:
             if live.get(place) != rebuilt.get(place):
-                raise _Inexact(f"{place} is not what its source gives now")
+                part = ".".join([word for word in place.split(".") if not word.isdigit()][-2:])
+                raise _Inexact(f"running its source again would give {part} another value")
 
     def _is_copied(self, value: Any) -> bool:
         is_definition = inspect.isclass(value) or inspect.isfunction(inspect.unwrap(value))
@@ -192,10 +193,12 @@ def _is_importable(value: Any) -> bool:
 
 
 def _literal(name: str, value: Any) -> str:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-        content = f"bytearray.fromhex({value.tobytes().hex()!r})"
+    if (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
+        order = "F" if value.flags.fnc else "C"
+        content = f"bytearray.fromhex({value.tobytes('A').hex()!r})"
         array = f"__import__('numpy').frombuffer({content}, {value.dtype.str!r})"
-        return f"{array}.reshape({value.shape})" + ("[()]" if isinstance(value, np.generic) else "")
+        array += f".reshape({value.shape}, order={order!r})"
+        return f"{array}[()]" if isinstance(value, np.generic) else array
     if isinstance(value, set) and value:  # Its order may differ from one run to the next.
         return "{" + ", ".join(sorted(_literal(name, member) for member in value)) + "}"
     try:
@@ -206,7 +209,7 @@ def _literal(name: str, value: Any) -> str:
 
 
 def _comparable(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if type(value) is np.ndarray:
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, set | frozenset):
         return value

@@ -188,6 +188,8 @@ class TuningPlan(Plan):
     def introduction(self, most_arms: int | None = 16) -> str:
         lines = [f"First, each arm is tuned for the time of {self.tuning.budget} trials:"]
         lines += [f"  {key}: {choices}" for key, choices in self.tuning.space.items()]
+        if self.later_overrides:
+            lines.append(f"Then the winners are swept with {' '.join(self.later_overrides)}.")
         return "\n".join([super().introduction(most_arms), *lines])
 
     def runnable(self) -> Plan:

@@ -39,19 +39,17 @@ def sweep_folder(path: Path) -> Path | None:
     """`path` under a name of its own if it is a sweep's folder. A part of one is refused."""
     if not os.path.isfile(path / PLAN_FILE):  # noqa: PTH113  # It also takes a name that is too long.
         return None
-    real = path.resolve()
-    for depth, part in enumerate((TUNING_FOLDER, "earlier")):
-        if real.parts[-1 - depth :][0] == part and (real.parents[depth] / PLAN_FILE).exists():
-            raise BadInput(
-                f"{path} is a record inside the sweep {real.parents[depth]}, and is left as it is. "
-                f"To go back to its plan, run: dqn-dynamic sweep {path / PLAN_FILE}"
-            )
-    return real if path.name in ("", "..") or path.is_symlink() else path
+    if owner := _owner_of(path):
+        advice = ""
+        if path.resolve().name != TUNING_FOLDER:
+            advice = f" To go back to its plan, run: dqn-dynamic sweep {path / PLAN_FILE}"
+        raise BadInput(f"{path} is a record inside the sweep {owner}, and stays as it is.{advice}")
+    return path.resolve() if path.name in ("", "..") or path.is_symlink() else path
 
 
 def results_folder(target: str, request: Request) -> Path:
     """The folder that a sweep's own folder goes in. One that is given by its path stays there."""
-    folder = _folder_named(target)
+    folder = _folder_of(target)
     return folder.parent if folder and not request.out else request.root
 
 
@@ -65,8 +63,10 @@ def plan_sweep(target: str, request: Request) -> Plan:
             *(f"compare.{k}={v}" for k, v in request.question().items()),
         ],
     )
-    folder = _folder_named(target)
-    path = folder / PLAN_FILE if folder else _sweep_file(target)
+    folder = _folder_of(target)
+    path = (
+        folder / PLAN_FILE if folder and Path(target).expanduser().is_dir() else _sweep_file(target)
+    )
     if path.suffix == ".json":
         earlier = _stored_plan(path, request)
         plan = _changed_plan(earlier, str(path), request)
@@ -102,8 +102,24 @@ def plan_trial(request: Request) -> Plan:
     return replace(plan, name=name, command=shlex.join(_words("train", request)))
 
 
-def _folder_named(target: str) -> Path | None:
-    return None if target in shipped_sweeps() else sweep_folder(Path(target).expanduser())
+def _owner_of(folder: Path) -> Path | None:
+    """The sweep whose `tuning/` or whose `earlier/…` this folder is."""
+    real = folder.resolve()
+    for part, name in ((real, TUNING_FOLDER), (real.parent, "earlier")):
+        if part.name == name and (part.parent / PLAN_FILE).exists():
+            return part.parent
+    return None
+
+
+def _folder_of(target: str) -> Path | None:
+    """The stored sweep that `target` is, or whose present or earlier plan it is."""
+    path = Path(target).expanduser()
+    if target in shipped_sweeps():
+        return None
+    if path.name != PLAN_FILE:
+        return sweep_folder(path)
+    has_run = os.path.exists(path.with_name("identity.json"))  # noqa: PTH110
+    return _owner_of(path.parent) or (sweep_folder(path.parent) if has_run else None)
 
 
 def _sweep_file(target: str) -> Path:
@@ -127,6 +143,8 @@ def _stored_plan(path: Path, request: Request) -> Plan:
     plan = _read_plan(path)
     search_file = path.parent / TUNING_FOLDER / PLAN_FILE
     wants_search = plan.is_tuned and (request.tunes or request.budget)
+    if not plan.seeds and request.tunes is False:
+        raise BadInput(f"Its search has not ended. Go on with: dqn-dynamic tune {path.parent}")
     if isinstance(plan, TuningPlan) or not (
         search_file.exists() and (wants_search or not plan.seeds)
     ):
@@ -157,7 +175,7 @@ def _changed_plan(earlier: Plan, where: str, request: Request) -> Plan:
     has_code = recipe and recipe.code
     if not (is_typed or has_code or request.tunes or isinstance(earlier, TuningPlan)):
         arms = dict.fromkeys(Arm.of(arm.config, arm.choices) for arm in earlier.arms)
-        return replace(earlier, arms=list(arms), notes=_edits_since(earlier))
+        return replace(earlier, arms=list(arms), notes=_edits_since(earlier, request))
     if not recipe:
         raise BadInput(f"Version 0.1.0 wrote {where}. To change it, name its sweep file instead.")
     plan = _planned(recipe, where, request, earlier)
@@ -172,7 +190,7 @@ def _changed_plan(earlier: Plan, where: str, request: Request) -> Plan:
             raise BadInput(f"{where} was planned with another ${unknown[0]}. Set it as it was.")
     if isinstance(plan, TuningPlan) and isinstance(earlier, TuningPlan):
         plan = replace(plan, later_overrides=_not_typed_again(earlier.later_overrides, request))
-    return replace(plan, notes=(*plan.notes, *_edits_since(plan)))
+    return replace(plan, notes=(*plan.notes, *_edits_since(plan, request)))
 
 
 def _planned(recipe: Recipe, where: str, request: Request, earlier: Plan | None) -> Plan:
@@ -221,7 +239,7 @@ def _not_typed_again(overrides: list[str], request: Request) -> list[str]:
     return [text for text in overrides if key_of(text) not in typed]
 
 
-def _edits_since(plan: Plan) -> tuple[str, ...]:
+def _edits_since(plan: Plan, request: Request) -> tuple[str, ...]:
     """A note for each file that a stored plan uses as it was, though it has been edited since."""
     if not plan.recipe:
         return ()
@@ -233,6 +251,8 @@ def _edits_since(plan: Plan) -> tuple[str, ...]:
         origin = Path(plan.recipe.origin)
         if origin.is_absolute() and read_text(origin) != plan.recipe.text:
             edits[str(origin)] = "name that file in place of the folder"
+    if plan.recipe.code and not (edits or request.code):
+        return ("Your code runs as it was frozen when this sweep was launched.",)
     return tuple(
         f"{path} now differs from this sweep's copy, which is used. To use the edit, {how}."
         for path, how in edits.items()

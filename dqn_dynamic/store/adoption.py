@@ -63,7 +63,8 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
     dropped = {t: r for t, r in counted_before.items() if inventory.key_today(r.path) not in keys}
     if dropped:
         kept = _keep_summaries(folder)
-        say(f"This plan leaves out {counted(len(dropped), 'stored trial')}; see {kept}.")
+        which = "Until its search ends, this plan" if results.is_tuning else "This plan"
+        say(f"{which} leaves out {counted(len(dropped), 'stored trial')}; see {kept}.")
         _say_code_changes({t.arm: r.provenance["code"] for t, r in dropped.items()}, plan, say)
     _write_code(folder, plan)
     folder.write_plan(plan)

@@ -48,7 +48,7 @@ def beginnings(results: Results) -> Counter[str]:
             if start.obstacle:
                 fates[f"start again, since {start.obstacle}"] += 1
             elif start.episode == trial.arm.config.episodes:
-                fates["only play the final games"] += 1
+                fates["only be scored again, from the stored model"] += 1
             elif start.path.parent == results.folder.result("").parent:
                 fates[f"go on from episode {start.episode:,}"] += 1
             else:

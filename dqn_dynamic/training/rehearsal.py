@@ -3,23 +3,31 @@
 It shows their mistakes before any trial starts, and finds the files that they use.
 """
 
+import inspect
 import json
 import os
+import pickle
+import random
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Diverged
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.usercode.loading import FrozenCode, load, located
-from dqn_dynamic.usercode.marks import mark_of
+from dqn_dynamic.usercode.marks import Function, mark_of
 from dqn_dynamic.usercode.sources import MAX_COPIED_BYTES, Source
+
+if TYPE_CHECKING:
+    from dqn_dynamic.training.trainer import Trainer
 
 
 def rehearse(
@@ -60,6 +68,7 @@ def _call_components(code: FrozenCode, configs: list[Config]) -> None:
 
     functions = load(code.sources)
     tried = set()
+    generators = _random_states(functions)
     for config in configs:
         config = config.rehearsal().with_functions(functions)
         measures = []
@@ -77,9 +86,39 @@ def _call_components(code: FrozenCode, configs: list[Config]) -> None:
             trainer = Trainer(config, sources=code.sources)
             with suppress(Diverged):
                 trainer.train()
+                if config.own.training:
+                    _check_repeats(trainer, Trainer(config, sources=code.sources))
                 for name, use in measures:
                     _measure(config, name, trainer.learner.model())
                     tried.add(use)
+    for name, _ in _random_states(functions) - generators:
+        raise BadInput(
+            f"Your code draws from the global generator {name}, so one trial changes the next. "
+            "Use soinn.rng or board.random(), or make the generator inside your function."
+        )
+
+
+def _random_states(functions: dict[str, Function]) -> set[tuple[str, bytes]]:
+    """The name and the state of each random generator among the functions' globals."""
+    kinds = np.random.Generator | np.random.RandomState | random.Random
+    return {
+        (name, pickle.dumps(value))
+        for function in functions.values()
+        for name, value in getattr(inspect.unwrap(function), "__globals__", {}).items()
+        if isinstance(value, kinds)
+    }
+
+
+def _check_repeats(trained: "Trainer", again: "Trainer") -> None:
+    again.train()
+    model = trained.learner.model()
+    if any(
+        model[name].tobytes() != array.tobytes() for name, array in again.learner.model().items()
+    ):
+        raise BadInput(
+            "Your code gave two different models for one seed. Take random numbers from soinn.rng, "
+            "and keep what changes in soinn.state and not in global variables."
+        )
 
 
 def _play_one_game(config: Config, opponent: str) -> None:

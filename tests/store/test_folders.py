@@ -85,6 +85,7 @@ def test_clean_keeps_everything_while_a_search_is_unfinished(out):
     )
     assert results.is_tuning
     assert not list(unneeded_files(results.folder))
+    assert "Its search has not ended" in command("sweep", results.folder.path).output
 
 
 @pytest.mark.parametrize("verb", ["report", "sweep", "clean"])
@@ -156,6 +157,25 @@ def test_a_copy_goes_by_its_own_name(out):
     shutil.copytree(out / "smoke", out / "backup")
     assert stored_sweep(out, "seed=0,1", sweep=out / "backup").plan.name == "backup"
     assert len(hashes(out, "smoke")) == 1
+
+
+def test_the_plans_inside_a_copy_run_in_that_copy(out):
+    run(out, *ONE)
+    run(out, *ONE, "q.gamma=0.5")
+    shutil.copytree(out / "smoke", out / "backup")
+    original = contents(out / "smoke")
+    (record,) = out.glob("backup/earlier/*")
+    for folder in (record, out / "backup"):
+        assert stored_sweep(None, sweep=folder / "sweep.json").folder.path == out / "backup"
+    assert list(dqn.load_results("backup")["q.gamma"]) == [0.99]
+    assert contents(out / "smoke") == original
+
+
+def test_a_dry_run_counts_a_crashed_trial_as_one_to_run(out):
+    stored_sweep(out, *ONE, pool=FakePool(answer=lambda job: Slice(State.FAILED, reason="Error")))
+    shown = command("sweep", out / "smoke", "--dry-run").output
+    (row,) = [line.split() for line in shown.splitlines() if line.startswith("p1 ")]
+    assert row[-2:] == ["0", "1"]
 
 
 def test_a_stopped_tournament_keeps_its_matches_between_models(out):

@@ -91,9 +91,7 @@ def test_edited_code_makes_other_trials_and_resumes_no_checkpoint(tmp_path):
     run(tmp_path, *words, "seed=0")
     stored_sweep(tmp_path, *words, pool=FakePool(answer=in_short_slices, stop_after=3))
     (before,) = table(tmp_path)
-    edited = edited_copy(
-        tmp_path / "fork", "learners/method.py", "[dying], 1.0)", "[dying], 0.5)"
-    )
+    edited = edited_copy(tmp_path / "fork", "learners/method.py", "[dying], 1.0)", "[dying], 0.5)")
     output = Launch("sweep", "smoke", *words, "--out", tmp_path, env=edited).succeed()
     assert "The code has changed" in output
     assert "go on from" not in output

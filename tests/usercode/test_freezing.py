@@ -18,6 +18,7 @@ RULE = """
 def mine(soinn, dying):
     soinn.bias += {} * soinn.means[dying] * soinn.weights[dying]
 """
+SEEDED = "import numpy\nrng = numpy.random.default_rng(0)"
 SWEEP = """code: idea.py
 axes: {seed: [0]}
 settings: {soinn.max_age: 3, episodes: 30, evaluation.final_games: 10}
@@ -257,6 +258,8 @@ def test_marks_made_by_a_call_count_as_decorators_do(project):
         ([RULE.format(1), measure("return 'much'")], "returned 'much', which is no number"),
         ([RULE.format("soinn.agse")], "idea.py, line 5: AttributeError"),
         ([RULE.format(1), "@dqn.opponent\ndef f(board): return 99"], "played 99"),
+        (["import random", RULE.format("random.random()")], "two different models"),
+        ([RULE.format(1), SEEDED, measure("return rng.random()")], "global generator rng"),
         ([RULE.format(1), measure("open('log', 'w')")], "by a relative path"),
         ([RULE.format(1), measure("import os; os._exit(3)")], "ended the process"),
     ],

@@ -49,6 +49,7 @@ OPTIONS = "class Options:\n    scale = 1\n    def get(self): return self.scale"
     [
         ["def f(model): return 3", "dqn.measure(f)"],
         ["W = np.arange(6.0).reshape(2, 3) / 7", "@dqn.measure\ndef f(model): return W[1].sum()"],
+        ["W = np.arange(6).reshape(2, 3).T", "@dqn.measure\ndef f(model): return W.ravel('K')[1]"],
         ["K = np.float32(0.1)", "@dqn.measure\ndef f(model): return float(K * 3)"],
         [FACTORY, "one = make(1)", "@dqn.measure\ndef f(model): return one(1)"],
         [WRAPPER, "@dqn.measure\n@times(5)\ndef f(model): return 2"],
@@ -75,6 +76,7 @@ def test_what_is_frozen_gives_the_live_value(notebook, cells):
         ["class Options:\n    scale = 1", "@dqn.measure\ndef f(model): return Options.scale"],
         ["k = 1", "@dqn.measure\ndef f(model): return globals().get('k', 0)"],
         ["rng = np.random.default_rng()", "@dqn.measure\ndef f(model): return rng.random()"],
+        ["M = np.ma.array([1, 9], mask=[0, 1])", "@dqn.measure\ndef f(model): return M.sum()"],
         ["f = dqn.measure(lambda model: 1)"],
     ],
 )
