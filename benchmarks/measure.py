@@ -16,9 +16,9 @@ import psutil
 from dqn_dynamic import archive
 from dqn_dynamic.config.request import Request, plan_trial
 from dqn_dynamic.system.machine import usable_cpus
-from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import load_kernels
+from dqn_dynamic.version import fingerprint
 
 Rows = Iterator[tuple[str, str]]
 ROOT = Path(__file__).parent.parent

@@ -28,7 +28,7 @@ FOLLOW = """
 import sys
 from pathlib import Path
 from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.system.processes import Stop
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.stores import Store
 

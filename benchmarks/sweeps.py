@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import COMMAND, ROOT, Rows, cost, overhead, released, running
 from dqn_dynamic import run_trial
-from dqn_dynamic.cluster.ray_settings import ray_environment
+from dqn_dynamic.cluster.environment import ray_environment
 from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.stores import mlflow_environment
 

@@ -20,9 +20,9 @@ from dqn_dynamic.errors import Diverged
 from dqn_dynamic.store.inventory import Failure, Outcome, Result
 from dqn_dynamic.sweep.tuning import Search, as_proposal, distribution
 from dqn_dynamic.system.machine import usable_cpus
-from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import load_kernels
+from dqn_dynamic.version import fingerprint
 
 BUDGETS, REPEATS, HELD_OUT = (15, 30, 60), 8, range(500, 510)
 SHARED = (

@@ -15,8 +15,8 @@ from dqn_dynamic import archive
 from dqn_dynamic.api.running import prepare_sweep
 from dqn_dynamic.config.options import Request
 from dqn_dynamic.sweep.running import run_plan
-from dqn_dynamic.system.signals import Interrupted, Stop
-from dqn_dynamic.training.jobs import Slice, State, TrialJob
+from dqn_dynamic.system.processes import Interrupted, Stop
+from dqn_dynamic.training.worker import Slice, State, TrialJob
 
 WORKERS, TRIAL_SECONDS, EPISODES = 256, 30.0, 5000
 GAPS = {"baseline": 0, "p1": 0.007, "p2": -0.002, "p1+p2": 0.01}  # as the paper's sweep has them

@@ -1,7 +1,11 @@
-"""The errors that users are meant to read."""
+"""The errors that users are meant to read, and keeping passwords out of them."""
 
 import difflib
+import re
 from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+_PASSWORDS = (re.compile(r"(://[^\s:/]*:)(\S+)(?=@)"), re.compile(r"([?&]password=)([^\s&]+)"))
 
 
 class Error(Exception):
@@ -37,3 +41,13 @@ def describe(error: BaseException) -> str:
     """The first line of its message, after its type unless it is one of ours."""
     text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
     return text.partition("\n")[0]
+
+
+def redact(text: str, uri: str = "") -> str:
+    """Hide the passwords of URIs in `text`, and that of `uri` wherever it appears."""
+    for password in (match[2] for pattern in _PASSWORDS for match in pattern.finditer(uri)):
+        for spelling in (password, unquote(password), quote(password, safe="")):
+            text = text.replace(spelling, "***")
+    for pattern in _PASSWORDS:
+        text = pattern.sub(r"\1***", text)
+    return text

@@ -7,7 +7,7 @@ from dqn_dynamic.config.options import Request
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.running import run_plan
-from dqn_dynamic.system.signals import Interrupted, Stop
+from dqn_dynamic.system.processes import Interrupted, Stop
 from dqn_dynamic.training.worker import advance, load_kernels
 
 

@@ -20,9 +20,9 @@ from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.launch import Launch
 from dqn_dynamic.sweep.progress import say
-from dqn_dynamic.tracking.fetch import fetch_model
+from dqn_dynamic.tracking.handle import fetch_model
 from dqn_dynamic.tracking.stores import Store
-from dqn_dynamic.training.jobs import ENGINE
+from dqn_dynamic.training.worker import ENGINE
 from dqn_dynamic.usercode.loading import model_file
 from dqn_dynamic.usercode.marks import Function
 
@@ -100,11 +100,11 @@ def evaluate(
     theirs = str(opponent) if _goes_by_name(opponent) else loaded(opponent)
     from dqn_dynamic.analysis.intervals import paired_interval, score_interval
     from dqn_dynamic.compiled.random import Purpose, stream
-    from dqn_dynamic.training.opponents import seated
+    from dqn_dynamic.training.opponents import open_player
 
     # An opponent from a user's file would otherwise set up its folder and modules for each move.
     running = getattr(theirs, "running", nullcontext)
-    with seated(theirs, ours.config.game, move_seconds) as player, running():
+    with open_player(theirs, ours.config.game, move_seconds) as player, running():
         starts = terms.drawn(ours.game)[0] if has_openings else None
         games = (games or terms.usual_games) if starts is None else 2 * len(starts)
         results = ours.series(

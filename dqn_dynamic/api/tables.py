@@ -14,13 +14,13 @@ from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.learners.soinn.settings import CAUSES, RECORD_COLUMNS
 from dqn_dynamic.registry import SETTINGS, parse_config
-from dqn_dynamic.report.side_by_side import row_of, side_by_side
+from dqn_dynamic.report.summary import row_of, side_by_side
 from dqn_dynamic.store import table
+from dqn_dynamic.store.adoption import leftovers
 from dqn_dynamic.store.checkpoints import read_curves, read_deletions
 from dqn_dynamic.store.curves import sampled
 from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.inventory import Result
-from dqn_dynamic.store.leftovers import leftovers
 from dqn_dynamic.store.results import Results
 
 if TYPE_CHECKING:

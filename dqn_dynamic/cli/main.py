@@ -22,8 +22,7 @@ from dqn_dynamic.config.options import (
     TUNE_OPTIONS,
     Request,
 )
-from dqn_dynamic.errors import BadInput, Error, suggest
-from dqn_dynamic.system.passwords import redact
+from dqn_dynamic.errors import BadInput, Error, redact, suggest
 from dqn_dynamic.version import __version__, shipped, shipped_sweeps
 
 _SWEEP_EXAMPLES = """examples:

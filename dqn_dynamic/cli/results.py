@@ -20,14 +20,14 @@ from dqn_dynamic.config.options import Request
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.report.build import write_answer, write_report
 from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.store.adoption import unneeded_files
 from dqn_dynamic.store.folder import Busy, SweepFolder, sweep_folders
 from dqn_dynamic.store.inventory import Inventory
-from dqn_dynamic.store.leftovers import unneeded_files
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.progress import say
 from dqn_dynamic.system.machine import show_bytes
-from dqn_dynamic.system.signals import catch_stop_signals
+from dqn_dynamic.system.processes import catch_stop_signals
 from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.server import serve_ui

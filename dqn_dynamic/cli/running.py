@@ -14,19 +14,17 @@ from dqn_dynamic.cli.terminal import format_table, print_summary
 from dqn_dynamic.cluster import ray_jobs, slurm
 from dqn_dynamic.cluster.ray_pool import ClusterLost
 from dqn_dynamic.config.plan import Plan, TuningPlan, counted, seed_ranges
-from dqn_dynamic.errors import Error
+from dqn_dynamic.errors import Error, redact
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.settings import nest
 from dqn_dynamic.store.folder import check_writable
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.launch import Launch
+from dqn_dynamic.sweep.launch import Launch, local_workers, memory_on, trial_memory
 from dqn_dynamic.sweep.progress import say
-from dqn_dynamic.sweep.resources import local_workers, memory_on, trial_memory
 from dqn_dynamic.sweep.running import beginnings, check_folder, run_plan
 from dqn_dynamic.system.machine import show_bytes
-from dqn_dynamic.system.passwords import redact
-from dqn_dynamic.system.signals import Interrupted
+from dqn_dynamic.system.processes import Interrupted
 from dqn_dynamic.tracking import view
 
 

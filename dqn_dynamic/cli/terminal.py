@@ -6,8 +6,14 @@ from collections.abc import Sequence
 
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.report import tournament, words
-from dqn_dynamic.report.side_by_side import row_of, side_by_side
-from dqn_dynamic.report.summary import Summary, paired_means, unseen_percent, winners
+from dqn_dynamic.report.summary import (
+    Summary,
+    paired_means,
+    row_of,
+    side_by_side,
+    unseen_percent,
+    winners,
+)
 from dqn_dynamic.report.tables import Cell, Table, difference, text, text_width
 from dqn_dynamic.store.results import Results
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from dqn_dynamic.system.child import Channel, Message, driver_channel, kill_descendants
+from dqn_dynamic.system.processes import Channel, Message, driver_channel, kill_descendants
 
 _REPORT_SECONDS = 1.0
 _OWN_NODE_DIED = "the driver's own node died"
@@ -23,8 +23,7 @@ def _run_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], byte
 
     node = {"node": ray.get_runtime_context().get_node_id(), "host": os.uname().nodename}
     try:
-        from dqn_dynamic.training.jobs import JOBS
-        from dqn_dynamic.training.worker import advance, failure
+        from dqn_dynamic.training.worker import JOBS, advance, failure
     except ImportError as error:
         return (
             node | {"state": "refused", "reason": f"cannot import dqn-dynamic ({error})"},

@@ -10,10 +10,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from dqn_dynamic import archive
-from dqn_dynamic.cluster.addresses import route_to
+from dqn_dynamic.cluster.environment import route_to
 from dqn_dynamic.config.plan import Plan, TuningPlan
-from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.system.passwords import redact
+from dqn_dynamic.errors import BadInput, Error, redact
 
 _PLAN_FILE = "plan.json"
 _START_SECONDS = 60

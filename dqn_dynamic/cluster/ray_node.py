@@ -11,12 +11,16 @@ import sys
 import threading
 import time
 
-from dqn_dynamic.cluster.addresses import free_port, public_ip, route_to
-from dqn_dynamic.cluster.ray_settings import ray_environment, scratch_folder
+from dqn_dynamic.cluster.environment import (
+    free_port,
+    public_ip,
+    ray_environment,
+    route_to,
+    scratch_folder,
+)
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.system.child import kill_descendants
 from dqn_dynamic.system.machine import usable_cpus
-from dqn_dynamic.system.signals import Stop, catch_stop_signals
+from dqn_dynamic.system.processes import Stop, catch_stop_signals, kill_descendants
 
 _HEAD_PATIENCE = 180
 # Ray's fixed defaults would collide with another job's on the same machine.

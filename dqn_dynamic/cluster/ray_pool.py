@@ -8,12 +8,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from dqn_dynamic.cluster.addresses import is_loopback, local_node, route_to
-from dqn_dynamic.cluster.ray_settings import ray_environment, scratch_folder
+from dqn_dynamic.cluster.environment import (
+    is_loopback,
+    local_node,
+    ray_environment,
+    route_to,
+    scratch_folder,
+)
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.system.child import CLOSED, Child, Message
-from dqn_dynamic.system.signals import Stop
-from dqn_dynamic.training.jobs import Job, Slice, State
+from dqn_dynamic.system.processes import CLOSED, Child, Message, Stop
+from dqn_dynamic.training.worker import Job, Slice, State
 
 _JOIN_SECONDS = 20
 _START_SECONDS = 60  # of a private Ray

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_dynamic import archive
-from dqn_dynamic.cluster.addresses import free_port, public_ip
+from dqn_dynamic.cluster.environment import free_port, public_ip
 from dqn_dynamic.config.plan import Plan
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.store.folder import Busy, SweepFolder

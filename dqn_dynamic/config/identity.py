@@ -13,7 +13,7 @@ from typing import Any
 from dqn_dynamic.archive import digest
 from dqn_dynamic.component import Config
 from dqn_dynamic.registry import COMPONENTS, SETTINGS
-from dqn_dynamic.system.sources import source_hash
+from dqn_dynamic.version import source_hash
 
 TABLE = Path(__file__).with_name("behaviours.json")
 TRAINING_DIGITS = 12

@@ -39,7 +39,7 @@ class Terms:
 
     def drawn(self, game: "Game", rounds: int = 1) -> np.ndarray:
         """The openings, as [rounds, pairs of games, moves]. None comes twice."""
-        from dqn_dynamic.games.openings import listed_openings, random_openings
+        from dqn_dynamic.games.transcript import listed_openings, random_openings
 
         pairs = (self.games or self.usual_games) // 2
         listed = None

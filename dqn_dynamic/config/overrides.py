@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Q
 from hydra.errors import HydraException
 
 from dqn_dynamic.config.files import Entry, Layer
-from dqn_dynamic.config.space import Range
+from dqn_dynamic.config.question import Range
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.registry import SETTINGS
 from dqn_dynamic.settings import flatten

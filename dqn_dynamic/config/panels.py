@@ -1,15 +1,19 @@
-"""Which arms are compared with which. That follows from the plan alone, never from results."""
+"""Which arms are compared and drawn together, and in which colours. The plan alone decides that."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 
 from dqn_dynamic.component import BASELINE
-from dqn_dynamic.config.colours import colours
 from dqn_dynamic.config.plan import Arm, Plan
 from dqn_dynamic.errors import BadInput, suggest
 from dqn_dynamic.settings import show
 
 _Place = frozenset[tuple[str, str]]
+# Okabe and Ito's palette, then darker ones from Paul Tol's.
+_FIXED = {"baseline": "#555555", "p1": "#0072B2", "p2": "#E69F00", "p1+p2": "#009E73"}
+_SPARE = ("#D55E00", "#CC79A7", "#56B4E9", "#332288", "#999933", "#882255", "#44AA99", "#000000")
 
 
 @dataclass(frozen=True)
@@ -81,3 +85,10 @@ class Panels:
     def _names(self, arm: Arm) -> set[str]:
         values = {show(arm.settings.get(key)) for key in self.series_keys}
         return {self.series(arm), *values}
+
+
+def colours(labels: Iterable[str]) -> dict[str, str]:
+    """A colour for each label. The paper's four variants always have the same ones."""
+    distinct = dict.fromkeys(labels)
+    spare = cycle([*_SPARE, *(colour for name, colour in _FIXED.items() if name not in distinct)])
+    return {label: _FIXED.get(label) or next(spare) for label in distinct}

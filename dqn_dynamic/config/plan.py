@@ -7,8 +7,7 @@ from typing import Any, Self
 
 from dqn_dynamic.component import Config, Measure
 from dqn_dynamic.config.identity import TRAINING_DIGITS, arm_id, code_of
-from dqn_dynamic.config.question import Question
-from dqn_dynamic.config.space import Tuning
+from dqn_dynamic.config.question import Question, Tuning
 from dqn_dynamic.registry import MEASURES, default_of, parse_config
 from dqn_dynamic.settings import show
 from dqn_dynamic.usercode.sources import Source

@@ -28,8 +28,7 @@ from dqn_dynamic.config.overrides import (
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Recipe, TuningPlan
-from dqn_dynamic.config.question import Question
-from dqn_dynamic.config.space import SEEDS, Range, Tuning
+from dqn_dynamic.config.question import SEEDS, Question, Range, Tuning
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.settings import show

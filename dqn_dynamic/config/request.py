@@ -25,11 +25,10 @@ from dqn_dynamic.config.plan import (
     plan_from_json,
 )
 from dqn_dynamic.config.planner import Planner
-from dqn_dynamic.config.space import MOST_BUDGET
+from dqn_dynamic.config.question import MOST_BUDGET
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
-from dqn_dynamic.system.sources import current_fingerprint, fingerprint
 from dqn_dynamic.usercode.sources import LISTED
-from dqn_dynamic.version import shipped_sweeps
+from dqn_dynamic.version import current_fingerprint, fingerprint, shipped_sweeps
 
 MAX_SEEDS = 200
 _MAX_NAME_BYTES = 150

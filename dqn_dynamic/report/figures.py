@@ -14,10 +14,9 @@ from matplotlib.figure import Figure, SubFigure
 from dqn_dynamic import archive
 from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
-from dqn_dynamic.config.colours import colours
-from dqn_dynamic.config.panels import Panel
+from dqn_dynamic.config.panels import Panel, colours
 from dqn_dynamic.config.plan import NAMED_AXES, Arm
-from dqn_dynamic.config.space import Range
+from dqn_dynamic.config.question import Range
 from dqn_dynamic.report.canvas import Style, add_grid, add_legend, line_styles, new_figure, wrapped
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.report.tables import scale_of

@@ -18,7 +18,7 @@ from dqn_dynamic.archive import Meta
 from dqn_dynamic.config.identity import TRAINING_DIGITS
 from dqn_dynamic.config.plan import Trial
 from dqn_dynamic.errors import Damaged
-from dqn_dynamic.store.curves import SEGMENT_HEADER, Arrays
+from dqn_dynamic.store.curves import SEGMENT_HEADER, Arrays, curves_file, saved_segments
 from dqn_dynamic.store.inventory import Failure, Inventory, Result, check_holds, read_trial
 
 DELETIONS = "deletion_record"  # It has a row for each deletion, which begins with its episode.
@@ -100,7 +100,7 @@ class Checkpoint:
         segments = (SEGMENT_HEADER.pack(end, len(data)) + data for end, data in self._unsaved)
         write = archive.append if self._saved_episode else archive.write
         # The curves go first, so that they always reach at least as far as the snapshot.
-        write(_curves_file(self._path), b"".join(segments))
+        write(curves_file(self._path), b"".join(segments))
         archive.write(self._path, self.snapshot)
         self._unsaved.clear()
         self._saved_episode = self.episode
@@ -114,7 +114,7 @@ class Checkpoint:
         meta = archive.read_meta(self.snapshot)
 
         def segments() -> Iterator[bytes]:
-            yield from _saved_segments(self._path, self._saved_episode)
+            yield from saved_segments(self._path, self._saved_episode)
             yield from (data for _, data in self._unsaved)
 
         curves = ((f"curves/{name}", array) for name, array in _joined(segments))
@@ -166,16 +166,12 @@ def read_deletions(path: Path) -> np.ndarray | None:
 
 def files_of(path: Path) -> list[Path]:
     """A trial's file, with the curves beside it if it is a checkpoint."""
-    return [file for file in (path, _curves_file(path)) if file.exists()]
+    return [file for file in (path, curves_file(path)) if file.exists()]
 
 
 def remove(path: Path) -> None:
     for file in files_of(path):
         file.unlink()
-
-
-def _curves_file(checkpoint: Path) -> Path:
-    return checkpoint.with_suffix(".curves")
 
 
 def _records(path: Path) -> Iterator[tuple[str, np.ndarray]]:
@@ -186,20 +182,11 @@ def _records(path: Path) -> Iterator[tuple[str, np.ndarray]]:
         return
     episode = archive.read_meta(path)["episode"]
     try:
-        for name, rows in _joined(partial(_saved_segments, path, episode)):
+        for name, rows in _joined(partial(saved_segments, path, episode)):
             yield name, rows[rows[:, 0] <= episode] if name == DELETIONS else rows[:episode]
     except (Damaged, FileNotFoundError, struct.error):
         path.stat()  # If the trial has just ended, both files are gone, and neither is damaged.
         raise Damaged(f"{path} is damaged (its curves are cut short or unreadable)") from None
-
-
-def _saved_segments(checkpoint: Path, last_episode: int) -> Iterator[bytes]:
-    if last_episode:
-        with _curves_file(checkpoint).open("rb") as file:
-            episode = 0
-            while episode < last_episode:
-                episode, size = SEGMENT_HEADER.unpack(file.read(SEGMENT_HEADER.size))
-                yield file.read(min(size, 1 << 31))
 
 
 def _joined(segments: Callable[[], Iterable[bytes]]) -> Iterator[tuple[str, np.ndarray]]:

@@ -55,6 +55,21 @@ def read_sampled(path: Path, steps: np.ndarray, config: Config) -> Arrays:
         raise Damaged(f"{path} is damaged ({error})") from None
 
 
+def curves_file(checkpoint: Path) -> Path:
+    """The file beside a checkpoint that holds its segments."""
+    return checkpoint.with_suffix(".curves")
+
+
+def saved_segments(checkpoint: Path, last_episode: int) -> Iterator[bytes]:
+    """The archives of a checkpoint's curves, one for each slice, as far as that episode."""
+    if last_episode:
+        with curves_file(checkpoint).open("rb") as file:
+            episode = 0
+            while episode < last_episode:
+                episode, size = SEGMENT_HEADER.unpack(file.read(SEGMENT_HEADER.size))
+                yield file.read(min(size, 1 << 31))  # A damaged header could ask for any size.
+
+
 def _sample_blocks(
     blocks: Iterator[tuple[str, np.ndarray]], steps: np.ndarray, config: Config
 ) -> Arrays:
@@ -88,18 +103,13 @@ def _sample_blocks(
 
 
 def _stored_blocks(path: Path, last_episode: int) -> Iterator[tuple[str, np.ndarray]]:
-    if path.parent.name != "checkpoints" or archive.read_meta(path)["format"] == 1:
+    if path.parent.name != "checkpoints" or "curves/won" in archive.array_names(path):
         yield from _zipped_blocks(path, "curves/")
         return
-    segments = path.with_suffix(".curves")
-    if not segments.exists() and path.exists():
+    if not curves_file(path).exists() and path.exists():
         raise ValueError("its curves are missing")
-    with segments.open("rb") as file:
-        episode = 0
-        while episode < last_episode:
-            episode, size = SEGMENT_HEADER.unpack(file.read(SEGMENT_HEADER.size))
-            size = min(size, segments.stat().st_size)  # a damaged header could ask for any size
-            yield from _zipped_blocks(io.BytesIO(file.read(size)), "")
+    for segment in saved_segments(path, last_episode):
+        yield from _zipped_blocks(io.BytesIO(segment), "")
 
 
 def _zipped_blocks(source: Path | io.BytesIO, prefix: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.space import Tuning
+from dqn_dynamic.config.question import Tuning
 from dqn_dynamic.errors import Damaged
 from dqn_dynamic.store.folder import SweepFolder
 

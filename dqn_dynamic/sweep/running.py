@@ -9,9 +9,8 @@ from dqn_dynamic.store.adoption import adopt, check_same_sweep, open_for_trainin
 from dqn_dynamic.store.checkpoints import Starts
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
-from dqn_dynamic.sweep.launch import Launch
+from dqn_dynamic.sweep.launch import Launch, local_workers
 from dqn_dynamic.sweep.progress import Progress, TuningProgress
-from dqn_dynamic.sweep.resources import local_workers
 from dqn_dynamic.sweep.trials import SeedBySeed, TrialAgenda
 from dqn_dynamic.training.worker import compiled_marker
 

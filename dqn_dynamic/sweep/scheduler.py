@@ -7,9 +7,8 @@ from typing import Generic, Protocol, TypeVar
 
 from dqn_dynamic.errors import Error
 from dqn_dynamic.store.folder import Say
-from dqn_dynamic.system.signals import Stop
-from dqn_dynamic.training.jobs import Job, Slice, State
-from dqn_dynamic.training.worker import advance
+from dqn_dynamic.system.processes import Stop
+from dqn_dynamic.training.worker import Job, Slice, State, advance
 
 MOST_RETRIES = 3  # in a row, with no progress between them
 

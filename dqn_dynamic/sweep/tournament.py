@@ -18,14 +18,13 @@ from dqn_dynamic.errors import BadInput, Damaged, Error
 from dqn_dynamic.store.folder import Say, SweepFolder
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.tournament import Entrant, Tournament
-from dqn_dynamic.sweep.launch import Launch
+from dqn_dynamic.sweep.launch import Launch, fitting_workers
 from dqn_dynamic.sweep.progress import Display
-from dqn_dynamic.sweep.resources import fitting_workers
-from dqn_dynamic.system.sources import fingerprint
-from dqn_dynamic.training.jobs import MatchJob, Slice, State
 from dqn_dynamic.training.model import Model
-from dqn_dynamic.training.opponents import seated, unpacked
+from dqn_dynamic.training.opponents import load_opponent, open_player
+from dqn_dynamic.training.worker import MatchJob, Slice, State
 from dqn_dynamic.usercode.sources import Source
+from dqn_dynamic.version import fingerprint
 
 MOST_PLAYERS = 32
 _SLICE_SECONDS = 30.0
@@ -75,9 +74,9 @@ class MatchAgenda:
         first = Model.read(self.model(0, 0), self.players.trust)
         for index, entrant in enumerate(self.entrants[1:], 1):
             model = self.model(index, 0)
-            opponent = unpacked(entrant.label, model, self.players.sources, self.players.trust)
+            opponent = load_opponent(entrant.label, model, self.players.sources, self.players.trust)
             if is_local or model:  # A cluster's nodes may have an engine that this machine lacks.
-                with seated(opponent, first.config.game, self.terms.move_seconds):
+                with open_player(opponent, first.config.game, self.terms.move_seconds):
                     pass
         self.openings = self.terms.drawn(first.game, self.rounds)
 

@@ -13,8 +13,8 @@ from dqn_dynamic.store.checkpoints import Checkpoint, Starts
 from dqn_dynamic.store.folder import Say
 from dqn_dynamic.store.inventory import Inventory, Outcome
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.system.sources import fingerprint
-from dqn_dynamic.training.jobs import Slice, State, TrialJob
+from dqn_dynamic.training.worker import Slice, State, TrialJob
+from dqn_dynamic.version import fingerprint
 
 CHECKPOINT_SECONDS = 30.0
 _SHORTEST_SLICE = 2.0

@@ -24,7 +24,7 @@ from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import TUNED_FILE, Arm, Plan, Recipe, Trial, TuningPlan
 from dqn_dynamic.config.planner import Planner
-from dqn_dynamic.config.space import SEEDS, Range
+from dqn_dynamic.config.question import SEEDS, Range
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.registry import COMPONENTS, SETTINGS
 from dqn_dynamic.store.folder import SweepFolder

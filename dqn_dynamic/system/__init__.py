@@ -1,1 +1,1 @@
-"""The machine: processes, signals, memory, caches and sources. Nothing here knows of sweeps."""
+"""The machine: its processes, signals, memory and caches. Nothing here knows of sweeps."""

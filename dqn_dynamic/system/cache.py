@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from dqn_dynamic.errors import Error
 from dqn_dynamic.system.machine import cpu_type
-from dqn_dynamic.system.sources import fingerprint
+from dqn_dynamic.version import fingerprint
 
 _ROOM = 50e6
 

@@ -1,12 +1,29 @@
-"""What this machine, container or Slurm allocation has."""
+"""What this machine, container or Slurm allocation has, and what a result records of that."""
 
 import os
+import platform
 from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 
+from dqn_dynamic.version import __version__, commit
+
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+PROVENANCE = (
+    "version",
+    "commit",
+    "cpu",
+    "host",
+    "python",
+    "numba",
+    "numpy",
+    "torch",
+    "gpu",
+    "cuda",
+)
 
 
 def cpu_type() -> str:
@@ -39,3 +56,21 @@ def show_bytes(count: float) -> str:
     if count >= 1e9:
         return f"{count / 1e9:,.1f} GB"
     return f"{count / 1e6:,.1f} MB" if count < 1e7 else f"{count / 1e6:,.0f} MB"
+
+
+@cache
+def provenance(on_gpu: bool) -> dict[str, str]:
+    """The values of PROVENANCE here. Those of the GPU come only `on_gpu`."""
+    versions = {
+        "version": __version__,
+        "commit": commit(),
+        "cpu": cpu_type(),
+        "host": platform.node(),
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("numba", "numpy", "torch")},
+    }
+    if on_gpu:
+        import torch
+
+        versions |= {"gpu": torch.cuda.get_device_name(), "cuda": str(torch.version.cuda)}
+    return versions

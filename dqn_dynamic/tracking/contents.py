@@ -23,7 +23,7 @@ from dqn_dynamic.registry import default_of
 from dqn_dynamic.report.build import current_page
 from dqn_dynamic.report.words import interval, verdicts
 from dqn_dynamic.settings import nest, show
-from dqn_dynamic.store import leftovers
+from dqn_dynamic.store.adoption import leftover_label, leftovers
 from dqn_dynamic.store.curves import Arrays, read_sampled, sample_steps
 from dqn_dynamic.store.inventory import Failure, Inventory, Result
 from dqn_dynamic.store.ledger import ArmLedger, Candidate
@@ -31,7 +31,7 @@ from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking import view
 from dqn_dynamic.tracking.experiment import Experiment, Point, Record, RunSpec, seed_content
 from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT
-from dqn_dynamic.usercode.loading import files_of
+from dqn_dynamic.usercode.sources import files_of
 
 # Points are a large part of the mirror's cost, so only a mean's win rate has one at every step.
 _STEPS = 50
@@ -249,7 +249,7 @@ class Update:
         level = "seed" if planned else "earlier"
         trials = [(trial, level) for trial in self._results.trials()]
         trials.sort(key=lambda pair: pair[0].key in self._inventory.results)
-        for leftover in leftovers.leftovers(self._results):
+        for leftover in leftovers(self._results):
             level = "extra" if leftover.arm in planned else "earlier"
             trials.append((Trial(leftover.arm, leftover.seed), level))
         return trials
@@ -382,7 +382,7 @@ class Update:
                 colour = self._colours[self._plan.label(arm)]
                 self._looks[arm] = view.short_label(self._plan, arm), colour
             else:
-                self._looks[arm] = f"(earlier) {leftovers.label(self._results, arm)}", view.GREY
+                self._looks[arm] = f"(earlier) {leftover_label(self._results, arm)}", view.GREY
         label, colour = self._looks[arm]
         return {NAME: self._name(label, detail), COLOUR: colour}
 

@@ -1,17 +1,24 @@
-"""The caller's side of the mirror. Nothing here can hold training up."""
+"""The caller's side of MLflow: starting the mirror, and fetching a model.
 
+Only other processes import MLflow, so nothing here can hold training up.
+"""
+
+import json
 import shlex
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from enum import StrEnum
+from pathlib import Path
 
 import psutil
 
+from dqn_dynamic.errors import BadInput, describe, redact
 from dqn_dynamic.store.folder import Say, SweepFolder
-from dqn_dynamic.system.child import CLOSED, Child
-from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.system.processes import CLOSED, Child, Stop
+from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.stores import Store, mlflow_environment
 
 _SILENCE_SECONDS = 20.0  # beyond a request's time-out, for stores whose client has none
@@ -117,3 +124,37 @@ class MirrorHandle:
             process = psutil.Process(self._mirror.process.pid)
             return float(sum(member.cpu_times().user for member in (process, *process.children())))
         return 0.0
+
+
+def fetch_model(run_id: str, out: Path, store: Store, into: Path) -> Path:
+    """Downloads the model of a finished seed's run below `into`, and returns its file."""
+    if not store.uri and not embedded.database(out).exists():
+        raise BadInput(
+            f"There is no {embedded.database(out)} to look run {run_id} up in. Use --out."
+        )
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=json.dumps([run_id, str(out), store.uri, str(into)]),
+        env=mlflow_environment(),
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise BadInput(f"Cannot fetch run {run_id}: {redact(done.stdout.strip(), store.uri or '')}")
+    if not (models := sorted(into.rglob("*.npz"))):
+        raise BadInput(f"Run {run_id} has no model. Choose the run of one finished seed.")
+    return models[0]
+
+
+def _download(run_id: str, out: str, uri: str | None, into: str) -> None:
+    client = Store(uri).open(Path(out), print)
+    for file in client.list_artifacts(client.get_run(run_id).info.run_id, "model"):
+        client.download_artifacts(run_id, file.path, into)
+
+
+if __name__ == "__main__":
+    try:
+        _download(*json.load(sys.stdin))
+    except Exception as error:
+        print(describe(error))
+        sys.exit(1)

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dqn_dynamic.errors import Damaged, describe
+from dqn_dynamic.errors import Damaged, describe, redact
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.system.child import Channel, driver_channel
-from dqn_dynamic.system.passwords import redact
+from dqn_dynamic.system.processes import Channel, driver_channel
 from dqn_dynamic.tracking.contents import CurveCache, Update, ids_today
 from dqn_dynamic.tracking.experiment import Experiment
 from dqn_dynamic.tracking.handle import Task

@@ -23,7 +23,7 @@ from urllib.parse import urlsplit
 from dqn_dynamic.archive import digest
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.store.folder import Say, SweepFolder
-from dqn_dynamic.system.signals import catch_stop_signals
+from dqn_dynamic.system.processes import catch_stop_signals
 from dqn_dynamic.tracking import embedded, view
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.stores import Store, mlflow_environment

@@ -12,9 +12,8 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from dqn_dynamic.archive import digest
-from dqn_dynamic.errors import BadInput, Damaged
+from dqn_dynamic.errors import BadInput, Damaged, redact
 from dqn_dynamic.store.folder import Say, SweepFolder
-from dqn_dynamic.system.passwords import redact
 from dqn_dynamic.tracking import embedded
 
 _SERVERS = ("http", "https", "databricks", "databricks-uc", "uc")

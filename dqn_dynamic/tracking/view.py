@@ -9,7 +9,7 @@ import re
 from urllib.parse import quote, urlencode
 
 from dqn_dynamic.archive import digest
-from dqn_dynamic.config.colours import colours
+from dqn_dynamic.config.panels import colours
 from dqn_dynamic.config.plan import Arm, Plan
 from dqn_dynamic.settings import show
 

@@ -18,10 +18,10 @@ from dqn_dynamic import archive
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.games.base import COLOURS, NO_MOVE, Game, Player, Position, square_name
 from dqn_dynamic.games.transcript import legal_by_name
-from dqn_dynamic.training.jobs import ENGINE, MatchJob, Slice, State
 from dqn_dynamic.training.matches import chunks
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.players import OPPONENTS, FunctionPlayer
+from dqn_dynamic.training.worker import ENGINE, MatchJob, Slice, State
 from dqn_dynamic.usercode.loading import load
 from dqn_dynamic.usercode.marks import Function
 from dqn_dynamic.usercode.sources import Source
@@ -31,7 +31,7 @@ _WAITING_LINES = 100
 
 
 @contextmanager
-def seated(
+def open_player(
     opponent: Model | Function | str, game: str, move_seconds: float, folder: str | None = None
 ) -> Iterator[Player]:
     """An opponent as a player, for as long as the context lasts.
@@ -57,7 +57,7 @@ def seated(
             yield engine
 
 
-def unpacked(
+def load_opponent(
     name: str, model: bytes, sources: Sequence[Source], trust: bool
 ) -> Model | Function | str:
     """A job's opponent: its packed model, else the user's function, else `name`."""
@@ -67,12 +67,12 @@ def unpacked(
 def play_slice(job: MatchJob) -> Slice:
     """Play a match on until its end or for the job's seconds, and return its new snapshot."""
     model = Model.read(job.model, job.trust)
-    opponent = unpacked(job.opponent, job.other_model, job.sources, job.trust)
+    opponent = load_opponent(job.opponent, job.other_model, job.sources, job.trust)
     state = archive.read_arrays(job.snapshot)
     openings = state["openings"]
     results = state["results"]
     deadline = time.monotonic() + job.seconds
-    with seated(opponent, model.config.game, job.move_seconds, job.folder) as player:
+    with open_player(opponent, model.config.game, job.move_seconds, job.folder) as player:
         for start, stop in chunks(len(results), 2 * len(openings)):
             more = model.series(player, stop - start, 0.0, state["rng"], openings, played=start)
             results = np.append(results, more)

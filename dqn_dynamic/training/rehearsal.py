@@ -21,10 +21,10 @@ import numpy as np
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Diverged
 from dqn_dynamic.registry import parse_config
-from dqn_dynamic.system.sources import fingerprint
 from dqn_dynamic.usercode.loading import FrozenCode, load, located
 from dqn_dynamic.usercode.marks import Function, mark_of
 from dqn_dynamic.usercode.sources import MAX_COPIED_BYTES, Source
+from dqn_dynamic.version import fingerprint
 
 if TYPE_CHECKING:
     from dqn_dynamic.training.trainer import Trainer
@@ -67,30 +67,25 @@ def _call_components(code: FrozenCode, configs: list[Config]) -> None:
     from dqn_dynamic.training.worker import load_kernels
 
     functions = load(code.sources)
-    tried = set()
+    tried: set[str] = set()
     generators = _random_states(functions)
     for config in configs:
         config = config.rehearsal().with_functions(functions)
-        measures = []
-        for name in config.own.scoring:
-            use = repr([config.game, config.learner, name, config.own.settings[name]])
-            if use in tried:
-                continue
-            if getattr(mark_of(functions[name]), "kind", "") == "opponent":
-                _play_one_game(config, name)
-                tried.add(use)
-            else:
-                measures.append((name, use))
-        if measures or config.own.training:
-            load_kernels(config, fingerprint())
-            trainer = Trainer(config, sources=code.sources)
-            with suppress(Diverged):
-                trainer.train()
-                if config.own.training:
-                    _check_repeats(trainer, Trainer(config, sources=code.sources))
-                for name, use in measures:
-                    _measure(config, name, trainer.learner.model())
-                    tried.add(use)
+        uses = {
+            repr([config.game, config.learner, name, config.own.settings[name]]): name
+            for name in config.own.scoring
+        }
+        if not config.own.training and uses.keys() <= tried:
+            continue
+        load_kernels(config, fingerprint())
+        trainer = Trainer(config, sources=code.sources)
+        with suppress(Diverged):
+            trainer.train()
+            if config.own.training:
+                _check_repeats(trainer, Trainer(config, sources=code.sources))
+            for name in (name for use, name in uses.items() if use not in tried):
+                _score(config, name, trainer.learner.model())
+            tried |= uses.keys()
     for name, _ in _random_states(functions) - generators:
         raise BadInput(
             f"Your code draws from the global generator {name}, so one trial changes the next. "
@@ -121,29 +116,21 @@ def _check_repeats(trained: "Trainer", again: "Trainer") -> None:
         )
 
 
-def _play_one_game(config: Config, opponent: str) -> None:
-    from dqn_dynamic.compiled.random import Purpose, stream
+def _score(config: Config, name: str, arrays: dict[str, Any]) -> None:
+    """Calls a measure or an opponent. NaN is no mistake here, since the model knows so little."""
+    from dqn_dynamic.training.model import Model
     from dqn_dynamic.training.players import FunctionPlayer
 
-    game = config.new_game()
-    player = FunctionPlayer(config.bound_function(opponent))
-    rng = stream(0, Purpose.LATER_GAMES)
-    position = game.start()
-    while position.legal:
-        position = game.play(position, player.choose(game, position, rng))
-
-
-def _measure(config: Config, measure: str, arrays: dict[str, Any]) -> None:
-    """NaN is no mistake here, since the model has learned next to nothing."""
-    from dqn_dynamic.training.model import Model
-
-    value = config.bound_function(measure)(Model(config, {k: v.copy() for k, v in arrays.items()}))
+    model = Model(config, {key: array.copy() for key, array in arrays.items()})
+    function = config.bound_function(name)
+    if getattr(mark_of(function.func), "kind", "") == "opponent":
+        model.series(FunctionPlayer(function), 2, 0.0, np.zeros(1, np.uint64))
+        return
+    value = function(model)
     try:
         float(value)
     except (TypeError, ValueError):
-        raise BadInput(
-            f"The measure {measure} returned {value!r:.80}, which is no number."
-        ) from None
+        raise BadInput(f"The measure {name} returned {value!r:.80}, which is no number.") from None
 
 
 def _main() -> tuple[list[Source], str]:

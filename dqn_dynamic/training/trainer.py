@@ -13,7 +13,7 @@ from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Diverged
 from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, trimmed, upgraded
-from dqn_dynamic.system.provenance import provenance
+from dqn_dynamic.system.machine import provenance
 from dqn_dynamic.training.matches import chunks, run
 from dqn_dynamic.training.model import FinalGames, Model, own_measures, sha256
 from dqn_dynamic.training.players import greedy

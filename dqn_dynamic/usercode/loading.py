@@ -33,7 +33,6 @@ from dqn_dynamic.usercode.sources import (
     Source,
     data_source,
     file_hash,
-    files_of,  # noqa: F401
     is_local,
     variable_source,
 )

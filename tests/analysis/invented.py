@@ -3,8 +3,7 @@
 import numpy as np
 
 from dqn_dynamic import archive
-from dqn_dynamic.training.jobs import Slice, State
-from dqn_dynamic.training.worker import advance
+from dqn_dynamic.training.worker import Slice, State, advance
 
 GAPS = {"baseline": 0, "p1": 0.012, "p2": 0, "p1+p2": 0.05}
 

@@ -5,7 +5,7 @@ from contextlib import chdir
 
 import pytest
 
-from dqn_dynamic.cluster.addresses import free_port
+from dqn_dynamic.cluster.environment import free_port
 from tests.commands import Launch
 from tests.commands import command as run_command
 

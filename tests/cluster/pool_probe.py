@@ -4,9 +4,9 @@ import psutil
 from ray.autoscaler.v2.sdk import get_cluster_status
 
 from dqn_dynamic.cluster.ray_pool import RayPool
-from dqn_dynamic.system.signals import Stop
-from dqn_dynamic.system.sources import fingerprint
-from dqn_dynamic.training.jobs import State, TrialJob
+from dqn_dynamic.system.processes import Stop
+from dqn_dynamic.training.worker import State, TrialJob
+from dqn_dynamic.version import fingerprint
 from tests.commands import QUICK, config, title, wait_for
 
 

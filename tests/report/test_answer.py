@@ -7,7 +7,7 @@ import pytest
 
 import dqn_dynamic as dqn
 from dqn_dynamic.cli.terminal import print_side_by_side, print_summary
-from dqn_dynamic.config.space import Range, Tuning
+from dqn_dynamic.config.question import Range, Tuning
 from dqn_dynamic.report import words
 from dqn_dynamic.report.build import write_brief_report, write_report
 from dqn_dynamic.report.summary import Summary

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import dqn_dynamic as dqn
-from dqn_dynamic.store.leftovers import unneeded_files
-from dqn_dynamic.training.jobs import Slice, State
+from dqn_dynamic.store.adoption import unneeded_files
+from dqn_dynamic.training.worker import Slice, State
 from tests.commands import QUICK, command, hashes, table
 from tests.stored_sweeps import FakePool, started_from, stored_sweep, stored_tournament
 

@@ -27,12 +27,11 @@ import dqn_dynamic as dqn
 from dqn_dynamic import archive
 from dqn_dynamic.config.plan import Arm, Trial
 from dqn_dynamic.registry import parse_config
+from dqn_dynamic.store.adoption import unneeded_files
 from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.store.leftovers import unneeded_files
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking.handle import Task
-from dqn_dynamic.training.jobs import State
-from dqn_dynamic.training.worker import advance
+from dqn_dynamic.training.worker import State, advance
 from tests.commands import command
 from tests.stored_sweeps import FakePool, stored_sweep, stored_tournament
 from tests.tracking.mirroring import mirror, mlflow_view

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from dqn_dynamic.cluster import ray_pool, ray_settings
+from dqn_dynamic.cluster import environment, ray_pool
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.sweep import resources
+from dqn_dynamic.sweep import launch
 from dqn_dynamic.system import cache
-from dqn_dynamic.system.signals import Stop
+from dqn_dynamic.system.processes import Stop
 from tests.commands import QUICK, Launch, plan, table
 
 
@@ -57,20 +57,20 @@ def test_a_full_temp_folder_is_passed_over_or_named(monkeypatch):
 
     monkeypatch.setattr(shutil, "disk_usage", usage)
     roomy = ["/var/tmp"]
-    (scratch := ray_settings.scratch_folder()).rmdir()
+    (scratch := environment.scratch_folder()).rmdir()
     assert str(scratch.parent) == "/var/tmp"
     roomy.clear()
     with pytest.raises(BadInput, match="Set TMPDIR"):
-        ray_settings.scratch_folder()
+        environment.scratch_folder()
 
 
 def test_workers_are_as_many_as_fit_and_a_trial_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(resources, "usable_cpus", lambda: 64)
-    monkeypatch.setattr(resources, "usable_memory", lambda: 4e9)
-    assert resources.local_workers(plan("paper"), None, in_process=False) == 10
+    monkeypatch.setattr(launch, "usable_cpus", lambda: 64)
+    monkeypatch.setattr(launch, "usable_memory", lambda: 4e9)
+    assert launch.local_workers(plan("paper"), None, in_process=False) == 10
     huge = plan("paper", "learner=cnn", "cnn.channels=512", "network.hidden=4096")
     with pytest.raises(BadInput, match=r"A trial of baseline needs about 1\d.\d GB"):
-        resources.local_workers(huge, None, in_process=False)
+        launch.local_workers(huge, None, in_process=False)
 
 
 @pytest.mark.slow

@@ -5,8 +5,7 @@ import pytest
 
 import dqn_dynamic as dqn
 from dqn_dynamic.report.build import write_report
-from dqn_dynamic.training.jobs import Slice, State
-from dqn_dynamic.training.worker import advance
+from dqn_dynamic.training.worker import Slice, State, advance
 from tests.commands import QUICK, Launch, client, runs
 from tests.stored_sweeps import FakePool, stored_sweep, stored_tournament
 from tests.training.test_matches import FAULTY

@@ -10,10 +10,9 @@ import yaml
 
 import dqn_dynamic as dqn
 from dqn_dynamic import archive
-from dqn_dynamic.config.space import SEEDS
+from dqn_dynamic.config.question import SEEDS
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.training.jobs import Slice, State
-from dqn_dynamic.training.worker import advance
+from dqn_dynamic.training.worker import Slice, State, advance
 from tests.commands import EXAMPLE, QUICK, Launch, hashes, plan, runs, table, wait_for
 from tests.stored_sweeps import FakePool, started_from, stored_sweep
 

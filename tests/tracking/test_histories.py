@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dqn_dynamic.report.build import write_brief_report
-from dqn_dynamic.store.leftovers import leftovers
+from dqn_dynamic.store.adoption import leftovers
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking.handle import Task
 from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pytest
 
-from dqn_dynamic.cluster.addresses import free_port
+from dqn_dynamic.cluster.environment import free_port
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.tracking.stores import Store, mlflow_environment
 from tests.commands import (

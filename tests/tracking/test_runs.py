@@ -14,10 +14,10 @@ from scipy import stats
 
 from dqn_dynamic import archive, load_curves, load_results
 from dqn_dynamic.report.build import write_report
+from dqn_dynamic.store.adoption import leftovers
 from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.store.curves import read_sampled, sample_steps, sampled
 from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.store.leftovers import leftovers
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking import view
 from dqn_dynamic.tracking.handle import Task

@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from dqn_dynamic import load_results
-from dqn_dynamic.cluster.addresses import free_port
+from dqn_dynamic.cluster.environment import free_port
 from dqn_dynamic.report.build import write_report
 from dqn_dynamic.tracking.view import COLOUR, run_link
 from tests.commands import QUICK, Launch, browser, client, runs, wait_for

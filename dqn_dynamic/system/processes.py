@@ -1,7 +1,7 @@
-"""A child process that talks to Ray or MLflow on the driver's behalf.
+"""Stop signals, and the child processes that talk to Ray and MLflow on the driver's behalf.
 
-Either can hang, crash the process that calls it, or print; none of that must reach the driver.
-The child learns of the driver's death, even by SIGKILL, from the end of their connection.
+Either library can hang, crash the process that calls it, or print, and none of that must reach the
+driver. A child learns of the driver's death, even by SIGKILL, from the end of their connection.
 """
 
 import json
@@ -11,17 +11,57 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import psutil
 
-from dqn_dynamic.system.signals import STOP_SIGNALS
+from dqn_dynamic.errors import Error
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 CLOSED = "closed"
+
+
+class Interrupted(Error):
+    """A stop signal has ended the command, which has saved its work."""
+
+    prefix = ""
+
+    def __init__(self, number: int, what_is_kept: str) -> None:
+        self.signal = number
+        self.exit_code = 128 + number
+        self.what_happened = f"Stopped by {signal.Signals(number).name}, {what_is_kept}."
+        super().__init__(f"{self.what_happened} Run the same command again to go on.")
+
+
+@dataclass
+class Stop:
+    """The number of the stop signal that has come, or 0."""
+
+    signal: int = 0
+
+    def requested(self) -> bool:
+        return self.signal != 0
+
+
+@contextmanager
+def catch_stop_signals() -> Iterator[Stop]:
+    """Yields a flag that the signals set, and puts the earlier handlers back afterwards."""
+    stop = Stop()
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+                previous[number] = signal.signal(number, lambda n, _: setattr(stop, "signal", n))
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 class Message(NamedTuple):
