@@ -251,6 +251,7 @@ class DeletionHooks:
         self._causes: dict[int, int] = {}  # by marked slot
         self._rows: list[tuple[float, ...]] = []
         self._error: BaseException | None = None
+        self._checked_episode = 0
         self._callback = Callback(self._answer)
         self._deletion.link[0].address = ctypes.cast(self._callback, ctypes.c_void_p).value
 
@@ -318,7 +319,10 @@ class DeletionHooks:
     def _inherit(self, rule: "partial[Any]", view: SoinnView, dying: int) -> int:
         weights: Any = view.weights
         bias: Any = view.bias
-        before = weights.tobytes(), bias.tobytes()
+        # Copying the weights takes longer than most rules do, so it is done once in an episode.
+        is_checked = view.episode != self._checked_episode
+        self._checked_episode = view.episode
+        before = (weights.tobytes(), bias.tobytes()) if is_checked else None
         weights.was_assigned = bias.was_assigned = False
         heir = rule(view, dying)
         if heir is None:
@@ -327,7 +331,7 @@ class DeletionHooks:
         if not _is_among(heir, np.flatnonzero(self._soinns.alive[view.index])) or heir == dying:
             raise Error(f"The heir rule {name} returned {heir!r}, which is no other node's slot.")
         was_assigned = weights.was_assigned or bias.was_assigned
-        if not was_assigned and before == (weights.tobytes(), bias.tobytes()):
+        if is_checked and not was_assigned and before == (weights.tobytes(), bias.tobytes()):
             raise Error(
                 f"The heir rule {name} returned a slot but passed nothing on. Before it returns, "
                 "add `soinn.weights[heir] += soinn.weights[dying]`."
