@@ -51,7 +51,7 @@ def answer(summary: Summary) -> str:
         _leader(summary),
         verdicts(results, summary.question, summary.comparisons),
         _what_is_left(summary),
-        _failures(summary),
+        failures(results, summary.question),
         _tuned_values(summary),
         _strongest_player(results),
     ]
@@ -104,12 +104,11 @@ def _leader(summary: Summary) -> str:
     return f"{lead}, clear of every other arm." if is_clear else f"{lead}."
 
 
-def _failures(summary: Summary) -> str:
+def failures(results: Results, question: Question) -> str:
     """Trials that failed, and those that finished without a value of a measure in question."""
-    results = summary.results
     faults = Counter((trial.arm, "failed") for trial in results.failed())
     for arm in results.plan.arms:
-        for measure in summary.asked:
+        for measure in (results.plan.measures[name] for name in question.measures):
             if count := len(results.finished(arm)) - len(results.values(arm, measure.name)):
                 faults[arm, f"has no {measure.title}"] = count
     if len(faults) > _MOST_NAMES:

@@ -68,8 +68,8 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
     dropped = {t: r for t, r in counted_before.items() if inventory.key_today(r.path) not in keys}
     if dropped:
         kept = _keep_summaries(folder)
-        which = "Until its search ends, this plan" if results.is_tuning else "This plan"
-        say(f"{which} leaves out {counted(len(dropped), 'stored trial')}; see {kept}.")
+        when = "Until the search ends, the results" if results.is_tuning else "The results"
+        say(f"{when} of {counted(len(dropped), 'trial')} no longer count, but stay stored: {kept}.")
         _say_code_changes({t.arm: r.provenance["code"] for t, r in dropped.items()}, plan, say)
     _write_code(folder, plan)
     folder.write_plan(plan)
@@ -148,21 +148,29 @@ def leftovers(results: Results) -> list[Leftover]:
 
 
 def leftover_label(results: Results, arm: Arm) -> str:
-    """An arm's variant, and all in which it differs from the nearest arm of the plan."""
-    if arm in results.plan.arms:
-        return results.plan.label(arm)
+    """An arm's variant and axes, and all in which it differs from the nearest arm of the plan."""
+    plan = results.plan
+    if arm in plan.arms:
+        return plan.label(arm)
 
     def changes_from(other: Arm) -> list[str]:
         theirs = other.config.effective()
         changes = [
             f"{key}={show(value)}"
             for key, value in arm.config.effective().items()
-            if value != theirs.get(key, default_of(key)) and key not in ("variant", "seed")
+            if (key in plan.varying or value != theirs.get(key, default_of(key)))
+            and key not in ("variant", "seed")
         ]
-        return changes or ["other measures" if arm.code == other.code else f"code={arm.code}"]
+        if arm.code != other.code:
+            changes.append(f"code={arm.code}")
+        scoring = arm.config.own.scoring
+        if scoring != other.config.own.scoring:
+            version = archive.digest(scoring)[:4]
+            changes.append(f"your measures at {version}" if scoring else "without your measures")
+        return changes
 
-    namesakes = [a for a in results.plan.arms if a.config.variant == arm.config.variant]
-    nearest = min(map(changes_from, namesakes or results.plan.arms[:1]), key=len)
+    namesakes = [a for a in plan.arms if a.config.variant == arm.config.variant]
+    nearest = min(map(changes_from, namesakes or plan.arms[:1]), key=len)
     return ", ".join([arm.config.variant, *nearest])
 
 

@@ -53,7 +53,7 @@ class TuningProgress(Display):
     def show(self, spent: list[float]) -> None:
         """Takes what each search has spent."""
         total = self._budget * len(spent)
-        text = f"tuning: {sum(spent):,.0f} of {total:,} trials' time"
+        text = f"tuning: {sum(spent):,.0f} of the budget's {total:,} trials spent"
         self.draw(min(sum(spent) / total, 1), text)
 
 

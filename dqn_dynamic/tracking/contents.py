@@ -21,7 +21,7 @@ from dqn_dynamic.config.identity import TRAINING_DIGITS, is_read_by_training
 from dqn_dynamic.config.plan import Arm, Trial
 from dqn_dynamic.registry import default_of
 from dqn_dynamic.report.build import current_page
-from dqn_dynamic.report.words import interval, verdicts
+from dqn_dynamic.report.words import failures, interval, verdicts
 from dqn_dynamic.settings import nest, show
 from dqn_dynamic.store.adoption import leftover_label, leftovers
 from dqn_dynamic.store.curves import Arrays, read_sampled, sample_steps
@@ -78,7 +78,7 @@ class Update:
         """
         trials = self._trials()
         if with_summaries or "report" not in self._experiment.runs:
-            self._experiment.set_tag(*view.overview())
+            self._experiment.set_tag(*view.overview(self._plan.compare.measures))
             self._experiment.apply(self._report())
         self._pass_on_arms()
         for arm in self._arms:
@@ -124,9 +124,11 @@ class Update:
             self._experiment.set_tag(*view.candidates(settings, more_is_better))
             link = view.shared_link(self._experiment.id, "candidates")
             links.append(f"[Open the candidates]({link})")
-        comparisons = results.comparisons() if self._arms else []
-        answer = verdicts(results, self._plan.compare, comparisons) if comparisons else ""
-        self._experiment.set_links([*links, self._report_link(answer)])
+        answer = ""
+        if self._arms:  # Failures come first, since the page cuts the line.
+            answer = failures(results, self._plan.compare)
+            answer = f"{answer} {verdicts(results, self._plan.compare, results.comparisons())}"
+        self._experiment.set_links([*links, self._report_link(answer.strip())])
 
     def _report_link(self, answer: str = "") -> str:
         run = view.run_link(self._experiment.id, self._experiment.runs["report"].id)
@@ -188,7 +190,11 @@ class Update:
                 if len(self._plan.compare.measures) > 1:
                     text = f"{comparison.measure.title}: {text}"
                 parts.append(text)
-        return {"verdict": "; ".join(parts) or "reference"} if len(self._arms) > 1 else {}
+        if not parts and len(self._arms) > 1:
+            parts.append("reference")
+        if failed := len(self._results.failed(arm)):
+            parts.insert(0, f"{failed} of {len(self._results.seeds(arm))} seeds failed")
+        return {"verdict": "; ".join(parts)} if parts else {}
 
     def _mean(self, arm: Arm, finished: dict[Trial, Result]) -> RunSpec:
         """MLflow's own grouping would average only the runs that its page has loaded."""
@@ -196,7 +202,7 @@ class Update:
         arm_tags = self._experiment.tags_now(arm_run)
         link = view.run_link(self._experiment.id, arm_run.id)
         tags = {"level": "mean", "arm": self._id(arm), "shown": "yes", PARENT: arm_run.id}
-        tags[NAME] = f"μ {arm_tags.get(NAME, '')}"[: view.LONGEST_NAME]
+        tags[NAME] = f"μ {arm_tags.get(NAME, '').removeprefix('μ ')}"[: view.LONGEST_NAME]
         tags[COLOUR] = arm_tags.get(COLOUR, view.GREY)
         tags[NOTE] = f"[Open the arm to write a note. New seeds replace this mean.]({link})"
         failed = len(self._results.failed(arm))

@@ -28,6 +28,8 @@ from dqn_dynamic.tracking import view
 from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT
 
 _RECORD_TAG = "mlflow.dqn_dynamic.record"
+_LINKS_TAG = "mlflow.dqn_dynamic.links"
+_SEED_FILES = ("model", "code", "config.yaml")
 _REPLACED = "replaced"
 _PAGE_RUNS = 500
 _LONGEST_PARAM = 6000
@@ -123,7 +125,10 @@ class Experiment:
     def set_links(self, links: list[str]) -> None:
         """Puts our links in the experiment's description, around what the user has written."""
         self._tags = dict(self.client.get_experiment(self.id).tags)
-        self.set_tag(NOTE, view.with_links(self._tags.get(NOTE, ""), links))
+        written = self._tags.get(_LINKS_TAG, "")
+        description, line = view.with_links(self._tags.get(NOTE, ""), written, links)
+        self.set_tag(NOTE, description)
+        self.set_tag(_LINKS_TAG, line)
 
     def tags_now(self, run: Run) -> dict[str, str]:
         """A run's tags in the store, with the user's edits."""
@@ -164,8 +169,9 @@ class Experiment:
         """Deletes a run and returns True, unless the user has edited it. Its model goes anyway."""
         run = self.runs[key]
         is_edited = bool(_edits(self.tags_now(run), run.record))
-        if _local_path(run.location):  # a server's artifacts go with `mlflow gc`
-            self._delete_files(run, ("model",) if is_edited else ("*",))
+        if folder := _local_path(run.location):  # a server's artifacts go with `mlflow gc`
+            is_edited |= any(path.name not in _SEED_FILES for path in folder.glob("*"))
+            self._delete_files(run, ("model",) if is_edited else _SEED_FILES)
         if not is_edited:
             self.retire(run, None)
             del self.runs[key]
@@ -223,23 +229,31 @@ class Experiment:
         run.status = status
 
     def retire(self, run: Run, heir: Run | None) -> None:
-        """Deletes a run for good. Its page links to the heir, which gets any edits of the user."""
+        """Deletes a run for good. Its page links to the heir, which gets any edits of the user.
+
+        The heir's own edits stay as they are, and the two notes are joined.
+        """
         self._restore(run)
         actual = self.tags_now(run)
         tags = {"level": _REPLACED, "shown": "no"}
         if heir:
             self._restore(heir)
             if edits := _edits(actual, run.record):
-                theirs = self.tags_now(heir).get(NOTE, "")
-                if NOTE in edits and edits[NOTE] not in theirs:
-                    theirs = f"{theirs}\n\n{edits[NOTE]}".strip()
-                self._set_tags(heir, edits | ({NOTE: theirs} if theirs else {}))
+                self._hand_on(edits, heir)
             link = f"[Replaced: open the current run]({view.run_link(self.id, heir.id)})"
             tags[NOTE] = f"{link}\n\n{edits.get(NOTE, '')}".strip()
             tags[NAME] = f"(replaced) {actual.get(NAME, '')}"[: view.LONGEST_NAME]
         self._set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
         self._set_tags(run, tags)
         self.client.delete_run(run.id)
+
+    def _hand_on(self, edits: Mapping[str, str], heir: Run) -> None:
+        actual = self.tags_now(heir)
+        tags = {key: edits[key] for key in edits.keys() - _edits(actual, heir.record).keys()}
+        note = actual.get(NOTE, "")
+        if edits.get(NOTE, "") not in note:
+            tags[NOTE] = f"{note}\n\n{edits[NOTE]}".strip()
+        self._set_tags(heir, tags)
 
     def _upload(self, run: Run, spec: RunSpec, is_missing: bool) -> bool:
         """Returns whether the run has its files. A store that refuses them holds up no metric."""

@@ -6,6 +6,7 @@ The format of a view is MLflow's own, so browser tests guard it.
 import colorsys
 import json
 import re
+from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 from dqn_dynamic.archive import digest
@@ -37,14 +38,19 @@ _LINK = (
 _OUR_LINKS = re.compile(rf"{_LINK}(?: · {_LINK})*")
 
 
-def overview() -> tuple[str, str]:
-    """The name and value of the experiment's tag that holds the landing page."""
+def overview(compared: Sequence[str] = ()) -> tuple[str, str]:
+    """The name and value of the experiment's tag that holds the landing page.
+
+    The `compared` measures have a bar chart each, before those that every sweep has.
+    """
+    bars = [name for name in compared if name not in (*PERCENTS.values(), "train_seconds")]
+    bars += [*PERCENTS, "train_seconds"]
     line: dict = {"type": "LINE", "metricKey": "win_rate", "xAxisKey": "step", "range": {}}
     line |= {"scaleType": "linear", "xAxisScaleType": "linear", "lineSmoothness": 0}
     line |= {"displayPoints": False}
     sections: dict[str, list[dict]] = {
         "Win rate": [line | {"selectedMetricKeys": ["win_rate"]}],
-        "Means": [{"type": "BAR", "metricKey": name} for name in (*PERCENTS, "train_seconds")],
+        "Means": [{"type": "BAR", "metricKey": name} for name in bars],
         "95% interval over seeds": [
             line | {"selectedMetricKeys": ["win_rate", "win_rate_low", "win_rate_high"]}
         ],
@@ -77,7 +83,7 @@ def _view(
         "isAccordionReordered": True,
         "selectedColumns": [*columns, "tags.`verdict`"],
         "compareRunSections": [
-            section | {"uuid": title, "name": title, "columns": len(charts)}
+            section | {"uuid": title, "name": title, "columns": min(len(charts), 3)}
             for title, charts in sections.items()
         ],
         "compareRunCharts": [
@@ -171,14 +177,20 @@ def _luminance(colour: str) -> float:
     return float(0.2126 * red + 0.7152 * green + 0.0722 * blue)
 
 
-def with_links(description: str, links: list[str]) -> str:
-    """Changes only our links. If the user has put other text in their place, they stay out."""
-    if not _OUR_LINKS.search(description):
-        return description.strip() or " · ".join(links)
-    room = _LONGEST_DESCRIPTION - len(_OUR_LINKS.sub("", description, count=1))
-    while links and len(" · ".join(links)) > room:
+def with_links(description: str, written: str, links: list[str]) -> tuple[str, str]:
+    """Returns the description with our links renewed, and those of them that fit.
+
+    `written` is what we wrote last. If the user has typed in it, it is theirs, and stays below.
+    """
+    old = _OUR_LINKS.search(description)
+    if old and written in description:
+        before, after = description[: old.start()], description[old.end() :]
+    else:
+        before, after = "", f"\n\n{description}".rstrip()
+    while links and len(before + " · ".join(links) + after) > _LONGEST_DESCRIPTION:
         links = links[:-1]
-    return _OUR_LINKS.sub(lambda _: " · ".join(links), description, count=1)
+    line = " · ".join(links)
+    return (before + line + after).strip(), line
 
 
 def without_links(description: str) -> str:

@@ -64,7 +64,7 @@ def test_clean_keeps_the_models_that_a_failed_measure_will_start_from(out):
     remove_unneeded(results.folder)
     assert run(out, sweep=out / "smoke") == [30]
     assert [title for title, _ in unneeded_files(results.folder)] == [
-        "p1, other measures: 1 trial (seeds 0)"
+        "p1, without your measures: 1 trial (seeds 0)"
     ]
 
 

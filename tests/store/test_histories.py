@@ -165,7 +165,7 @@ class TestTheRelease:
         words = ("variant=baseline,raw,cnn", "seed=0")
         assert run(out, *words, "evaluation.noise=0.3", **both) == [40, 40, 4]
         assert set(hashes(out, "release")) < set(before)
-        assert run(out, "variant=baseline", "episodes=50", **both) == [0]
+        assert run(out, "variant=baseline", "seed=0", "episodes=50", **both) == [0]
 
     def test_a_change_to_its_folder_points_to_its_sweep_file(self, out):
         with pytest.raises(BadInput, match="name its sweep file"):

@@ -116,7 +116,7 @@ class History:
             assert run.info.status == ("KILLED" if self.results.missing(arm) else ended)
             for row in verdicts(self.folder.path):
                 if row["arm"] == arm.config.variant:
-                    assert run.data.tags["verdict"].startswith(row["verdict"])
+                    assert run.data.tags["verdict"].split("; ")[-1].startswith(row["verdict"])
             if rows := [row for row in table(self.out) if row["variant"] == arm.config.variant]:
                 (mean,) = [mean for mean in means if mean.data.tags[PARENT] == run.info.run_id]
                 rates = [float(row["mean_win_rate"]) for row in rows]

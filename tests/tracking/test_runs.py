@@ -120,6 +120,58 @@ def test_what_is_written_on_a_mean_goes_to_its_arm_and_its_link_leads_there(tmp_
     assert replaced.info.status == "FINISHED"
 
 
+def test_a_means_edits_do_not_replace_those_of_its_arm(tmp_path):
+    folder = swept(tmp_path)
+    edit(folder, runs_of(folder, "mean")[0], {NAME: "μ mine", "k": "old", NOTE: "One."})
+    edit(folder, runs_of(folder, "arm")[0], {"k": "new", NOTE: "Two."})
+    swept(tmp_path, "seed=range(3)")
+    (arm,) = runs_of(folder, "arm")
+    assert arm.data.tags["k"] == "new"
+    assert arm.data.tags[NOTE].split() == ["Two.", "One."]
+    assert names(runs_of(folder, "mean")) == ["μ mine"]
+
+
+@pytest.mark.parametrize("old", [" is undecided", "Open the"])
+def test_what_is_typed_into_the_line_of_verdicts_stays(tmp_path, old):
+    folder = swept(tmp_path, "variant=baseline,p1")
+    experiment = experiment_of(folder)
+    typed = experiment.tags[NOTE].replace(old, f" (my idea){old}")
+    assert "my idea" in typed
+    client(tmp_path).set_experiment_tag(experiment.experiment_id, NOTE, typed)
+    for variants in ("baseline,p2", "baseline,p1+p2"):
+        swept(tmp_path, f"variant={variants}")
+    current, kept = experiment_of(folder).tags[NOTE].split("\n\n")
+    assert "p1+p2 is undecided" in current
+    assert kept == typed
+
+
+def test_clean_keeps_a_file_that_the_user_has_logged(tmp_path):
+    folder = swept(tmp_path)
+    client(tmp_path).log_text(runs_of(folder, "seed")[0].info.run_id, "Mine.", "plot.txt")
+    swept(tmp_path, "episodes=40")
+    clean(folder)
+    (kept,) = runs_of(folder, "removed")
+    assert (artifacts_of(kept) / "plot.txt").read_text() == "Mine."
+
+
+def test_failures_are_on_the_landing_page(tmp_path):
+    folder = swept(tmp_path, "q.learning_rate=0.01,1000", "q.td_clip=1e30", "seed=range(2)")
+    assert "failed on 2 of 2 seeds" in experiment_of(folder).tags[NOTE]
+    assert runs_of(folder, "arm")[1].data.tags["verdict"].startswith("2 of 2 seeds failed")
+
+
+def test_the_compared_measure_has_a_chart(tmp_path):
+    folder = swept(tmp_path, "compare.measure=deletions")
+    key, _ = view.overview()
+    assert '"metricKey": "deletions"' in experiment_of(folder).tags[key]
+
+
+def test_earlier_runs_keep_the_axes_that_tell_them_apart(tmp_path):
+    swept(tmp_path, "soinn.max_age=12,50", "seed=0")
+    folder = swept(tmp_path, "soinn.max_age=12,50", "seed=0", "q.gamma=0.9")
+    assert len(set(names(runs_of(folder, "earlier")))) == 6
+
+
 def test_clean_leaves_a_seed_with_a_note_below_its_arm_but_takes_its_model(tmp_path):
     folder = swept(tmp_path)
     edit(folder, runs_of(folder, "seed")[0], {NOTE: "An outlier."})
