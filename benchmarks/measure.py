@@ -58,11 +58,11 @@ def cost(*command: Any, watch: bool = False, **options: Any) -> Cost:
     process = psutil.Popen([str(word) for word in command], **quiet, **options)
     while watch and process.poll() is None:
         with suppress(psutil.Error):
-            helpers = sum(each.memory_info().rss for each in process.children())
+            helpers = sum(child.memory_info().rss for child in process.children())
             driver = max(driver, process.memory_info().rss + helpers)
-            for each in process.children(recursive=True):
-                if each.name().startswith("ray::_run"):
-                    worker = max(worker, each.memory_info().rss)
+            for child in process.children(recursive=True):
+                if child.name().startswith("ray::_run"):
+                    worker = max(worker, child.memory_info().rss)
         with suppress(psutil.TimeoutExpired):
             process.wait(1)
     if process.wait():

@@ -35,10 +35,10 @@ def rows() -> Rows:
         def in_turns(*overrides: str) -> np.ndarray:
             for code in (ROOT, release):  # compiles
                 train(code, out, *overrides[:1], "episodes=2")
-            found = [
+            rates = [
                 [train(code, out, *overrides) for code in (ROOT, release)] for _ in range(TURNS)
             ]
-            return np.median(found, axis=0).T
+            return np.median(rates, axis=0).T
 
         (now, then), (beyond, beyond_then) = in_turns()
         yield "default, episodes/s", f"{now:,.0f}; 0.1.0 {then:,.0f}; {now / then:.2f}×"

@@ -76,8 +76,8 @@ class Problem:
                 for trial in missing:
                     start = snapshots.get(trial.training, b"")
                     score, snapshots[trial.training] = self.train(trial.config, trial.seed, start)
-                    found = Result(Path(), {measure.name: score}, {})
-                    outcomes[trial] = Failure(Path(), "", True) if score is None else found
+                    result = Result(Path(), {measure.name: score}, {})
+                    outcomes[trial] = Failure(Path(), "", True) if score is None else result
             yield search.winner, time.process_time() - began
 
     def peer(self, sampler: type, seeds: int) -> Iterator[tuple[Config, float]]:
@@ -107,19 +107,20 @@ def one_repeat(case: tuple[str, int]) -> dict[str, list[tuple[float, float]]]:
         "TPE": list(problem.peer(tpe, 1)),
         "TPE on three seeds": list(problem.peer(tpe, 3)),
     }
-    distinct = {repr(config): config for found in picks.values() for config, _ in found}
+    distinct = {repr(config): config for chosen in picks.values() for config, _ in chosen}
     scores = {key: problem.mean_score(config, HELD_OUT) for key, config in distinct.items()}
     return {
-        name: [(scores[repr(c)], seconds) for c, seconds in found] for name, found in picks.items()
+        name: [(scores[repr(c)], seconds) for c, seconds in chosen]
+        for name, chosen in picks.items()
     }
 
 
 def rows() -> Rows:
     cases = list(product(SPACES, range(REPEATS)))
     with ProcessPoolExecutor(usable_cpus(), get_context("fork")) as pool:
-        found = dict(zip(cases, pool.map(one_repeat, cases), strict=True))
-    for space, name in product(SPACES, found[cases[0]]):
-        runs = np.array([found[space, repeat][name] for repeat in range(REPEATS)])
+        by_case = dict(zip(cases, pool.map(one_repeat, cases), strict=True))
+    for space, name in product(SPACES, by_case[cases[0]]):
+        runs = np.array([by_case[space, repeat][name] for repeat in range(REPEATS)])
         means, errors = runs.mean(0), runs[..., 0].std(0, ddof=1) / REPEATS**0.5
         cells = (
             f"{m[0]:.3f} ± {e:.3f} in {m[1]:.1f} s" for m, e in zip(means, errors, strict=True)

@@ -78,7 +78,9 @@ class Launch:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def busy_workers(self):
-        return [each for each in self.family() if title(each).startswith("ray::_run_slice")]
+        return [
+            process for process in self.family() if title(process).startswith("ray::_run_slice")
+        ]
 
     @classmethod
     def end_all(cls):
@@ -104,10 +106,10 @@ def is_alive(process):
 
 def wait_for(condition, timeout=PATIENCE):
     deadline = time.monotonic() + timeout
-    while not (found := condition()):
+    while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.2)
-    return found
+    return value
 
 
 def table(out, sweep="smoke"):
@@ -146,23 +148,23 @@ def client(store):
 
 def runs(store, level="seed"):
     mlflow = client(store)
-    experiments = [each.experiment_id for each in mlflow.search_experiments()]
+    experiments = [experiment.experiment_id for experiment in mlflow.search_experiments()]
     return mlflow.search_runs(experiments, f"tags.level = '{level}'")
 
 
 def mirrored(store):
     """Every run's status and curves, in a form that two stores can be compared by."""
-    mlflow, found = client(store), []
+    mlflow, rows = client(store), []
     for run in (*runs(store), *runs(store, "mean")):
         curves = {}
         for key in run.data.metrics.keys() - {"train_seconds", "episode"}:
             points = mlflow.get_metric_history(run.info.run_id, key)
             assert max(Counter(point.step for point in points).values()) == 1, f"{key} is doubled"
             curves[key] = sorted((point.step, point.value) for point in points)
-        found.append(
+        rows.append(
             (run.info.run_name, run.info.status, run.data.tags.get("weights_sha256"), curves)
         )
-    return sorted(found, key=lambda each: each[0])
+    return sorted(rows, key=lambda row: row[0])
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def soak(folder, kills, rng):
                 break
             family = launch.family()
             workers = launch.busy_workers() or [
-                each for each in family if title(each).startswith("ray::")
+                process for process in family if title(process).startswith("ray::")
             ]
             stored |= {
                 path: path.read_bytes()

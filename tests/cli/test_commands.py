@@ -71,7 +71,7 @@ def test_what_will_run_is_shown_and_nothing_is_written(tmp_path):
     assert "p1, soinn.max_age=12: p1=true p2=false soinn.max_age=12" in shown
     assert "memory: about" in shown
     configs = yaml.safe_load_all(Launch("sweep", "--cfg", "job", cwd=tmp_path).succeed())
-    switches = [(each["variant"], each["p1"], each["q"]["gamma"]) for each in configs]
+    switches = [(c["variant"], c["p1"], c["q"]["gamma"]) for c in configs]
     assert switches[::3] == [("baseline", False, 0.99), ("p1+p2", True, 0.99)]
     listed = Launch("sweep", "--help").succeed()
     assert "variant: baseline, p1, p1+p2, p2" in listed
@@ -152,10 +152,14 @@ def test_other_questions_and_two_sweeps_side_by_side(tmp_path):
     common = ("learner=raw", "seed=range(6)", "episodes=600", QUICK[1])
     stored_sweep(tmp_path, *common, "q.epsilon=0.1,0.2", "q.learning_rate=1e-9", name="idle")
     stored_sweep(tmp_path, *common, "q.epsilon=0.1,0.2", "q.learning_rate=0.03", name="keen")
-    found = dqn_dynamic.compare("idle", tmp_path / "keen", out=tmp_path)
-    assert list(found["arm"]) == list(found["reference"]) == ["q.epsilon=0.1", "q.epsilon=0.2"]
-    assert list(found["difference"]) == pytest.approx(found["arm_mean"] - found["reference_mean"])
-    assert (found["difference"] > 0.1).all()
+    compared = dqn_dynamic.compare("idle", tmp_path / "keen", out=tmp_path)
+    assert (
+        list(compared["arm"]) == list(compared["reference"]) == ["q.epsilon=0.1", "q.epsilon=0.2"]
+    )
+    assert list(compared["difference"]) == pytest.approx(
+        compared["arm_mean"] - compared["reference_mean"]
+    )
+    assert (compared["difference"] > 0.1).all()
     shown = Launch("compare", "idle", "keen", "--out", tmp_path).succeed()
     assert "What differs: q.learning_rate: 1e-09 → 0.03" in shown
 
@@ -236,7 +240,7 @@ def test_the_wheel_runs_a_sweep_in_an_empty_folder(tmp_path):
     assert hashes(work / "runs", "sweep") == hashes(tmp_path, "sweep")
     (run,) = [run for run in runs(work / "runs") if run.data.params["variant"] == "bias"]
     listed = client(work / "runs").list_artifacts(run.info.run_id, "code")
-    assert [each.path for each in listed] == ["code/bias_heir.py"]
+    assert [file.path for file in listed] == ["code/bias_heir.py"]
 
 
 def test_play_marks_the_last_move_and_takes_one_back(undisturbed):

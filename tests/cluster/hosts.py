@@ -59,8 +59,8 @@ class Host:
 
     def processes(self, text):
         ours = Path(f"/proc/{self._init.pid}/ns/pid").readlink()
-        found = [each for each in psutil.process_iter() if _pid_namespace(each) == ours]
-        return [each for each in found if text in title(each) and is_alive(each)]
+        inside = [process for process in psutil.process_iter() if _pid_namespace(process) == ours]
+        return [process for process in inside if text in title(process) and is_alive(process)]
 
     def busy_workers(self):
         return self.processes("ray::_run_slice")

@@ -12,7 +12,7 @@ from tests.commands import QUICK, config, title, wait_for
 
 def requested():
     demands = get_cluster_status("10.77.0.1:6379").resource_demands.cluster_constraint_demand
-    return {next(iter(b.bundle)): b.count for each in demands for b in each.bundles_by_count}
+    return {next(iter(b.bundle)): b.count for demand in demands for b in demand.bundles_by_count}
 
 
 def gpu_slice(pool):

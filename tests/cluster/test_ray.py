@@ -168,12 +168,12 @@ def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_p
         listed = laptop.launch(
             "-c", listing, server, program=[sys.executable], env={"PYTHONPATH": ROOT}
         )
-        found = [line.split() for line in listed.succeed().splitlines()]
-        assert sorted(line[1:] for line in found) == sorted(
+        rows = [line.split() for line in listed.succeed().splitlines()]
+        assert sorted(line[1:] for line in rows) == sorted(
             ["FINISHED", "node1", h] for *_, h in hashes(out)
         )
         assert len(table(out)) == 8
         refused = laptop.launch("submit", "ray", "smoke", *options[:2], "--out", "/dev/null/x")
         assert refused.exit_code() == 1
         assert "Cannot write" in refused.output
-        assert "Score" in laptop.launch("evaluate", found[0][0], "--tracking-uri", server).succeed()
+        assert "Score" in laptop.launch("evaluate", rows[0][0], "--tracking-uri", server).succeed()

@@ -71,14 +71,14 @@ def test_a_defaults_list_takes_all_of_its_files_in_order(tmp_path):
     configs = (
         arm_of(write(tmp_path, FILES), f"variant={v}").config for v in ("both", "late", "early")
     )
-    assert [(each.p1, each.p2) for each in configs] == [(True, True), (True, True), (False, True)]
+    assert [(c.p1, c.p2) for c in configs] == [(True, True), (True, True), (False, True)]
 
 
 def test_presets_and_own_groups_are_axes_under_their_own_names(tmp_path):
     words = ("variant=baseline", "learner=cnn,wide_cnn", "+experiment=long,short")
     files = FILES | {"experiment/short": GLOBAL + "episodes: 9"}
-    found = plan("paper", *words, config_dir=write(tmp_path, files))
-    assert [found.label(arm) for arm in found.arms][1:3] == [
+    planned = plan("paper", *words, config_dir=write(tmp_path, files))
+    assert [planned.label(arm) for arm in planned.arms][1:3] == [
         "cnn, experiment=short",
         "wide_cnn, experiment=long",
     ]
@@ -92,12 +92,12 @@ def test_a_learner_named_in_a_variant_brings_its_file(tmp_path):
 
 def test_a_plain_config_yaml_and_hydras_own_settings(tmp_path):
     text = "game: connect_four\nepisodes: 7\nhydra: {run: {dir: out}}"
-    found = plan("paper", config_dir=write(tmp_path, {"config": text}))
-    assert [(a.config.game, a.config.episodes, a.config.p1) for a in found.arms[:2]] == [
+    planned = plan("paper", config_dir=write(tmp_path, {"config": text}))
+    assert [(a.config.game, a.config.episodes, a.config.p1) for a in planned.arms[:2]] == [
         ("connect_four", 7, False),
         ("connect_four", 7, True),
     ]
-    assert "hydra.run.dir is left out" in found.notes[0]
+    assert "hydra.run.dir is left out" in planned.notes[0]
 
 
 def test_a_file_cannot_quietly_change_what_a_shipped_name_means(tmp_path):

@@ -65,8 +65,8 @@ def test_an_entry_builds_on_the_variant_of_its_name(tmp_path):
 
 
 def test_a_label_never_hides_what_an_arm_is():
-    found = labels("variant=baseline,256 nodes", sweep="sparsity")
-    assert found == ["baseline with p1=true, p2=true", "256 nodes"]
+    arms = labels("variant=baseline,256 nodes", sweep="sparsity")
+    assert arms == ["baseline with p1=true, p2=true", "256 nodes"]
     assert labels("variant=p1", "p2=true") == ["p1 with p2=true"]
     assert labels("variant=256 nodes", "soinn.max_nodes=9", sweep="sparsity") == [
         "256 nodes with soinn.max_nodes=9"

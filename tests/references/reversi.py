@@ -21,15 +21,15 @@ def ray(board, square, direction):
 
 
 def flips(board, square, colour):
-    found = []
+    flipped = []
     for direction in DIRECTIONS:
         run = []
         for other in ray(board, square, direction):
             if board[other] != -colour:
-                found += run if board[other] == colour else []
+                flipped += run if board[other] == colour else []
                 break
             run.append(other)
-    return found
+    return flipped
 
 
 def play(board, square, colour):
@@ -52,22 +52,22 @@ def unchanging(edge):
 
 
 def stable(board, colour):
-    found = {
+    stable_squares = {
         e[i] for e in EDGES for i in unchanging(tuple(board[s] for s in e)) if board[e[i]] == colour
     }
 
     def is_safe(square, axis):
         rays = [list(ray(board, square, d)) for d in (axis, (-axis[0], -axis[1]))]
-        is_full = all(board[other] for each in rays for other in each)
-        return is_full or any(not each or each[0] in found for each in rays)
+        is_full = all(board[other] for ray in rays for other in ray)
+        return is_full or any(not ray or ray[0] in stable_squares for ray in rays)
 
     while grown := {
         square
-        for square in board.keys() - found
+        for square in board.keys() - stable_squares
         if board[square] == colour and all(is_safe(square, axis) for axis in AXES)
     }:
-        found |= grown
-    return found
+        stable_squares |= grown
+    return stable_squares
 
 
 def planes(board):

@@ -69,8 +69,8 @@ def test_coming_back_changes_only_what_is_typed(tmp_path, monkeypatch):
     monkeypatch.setenv("GAMMA", "0.7")
     assert run(tmp_path, "seed=range(2)", sweep=tmp_path / "first") == [0, 0]
     assert run(tmp_path, "variant=mine,p2", "episodes=40", sweep=tmp_path / "first") == [30, 0] * 2
-    found = load_results(tmp_path / "first")[["q.epsilon", "q.alpha", "evaluation.final_games"]]
-    assert found.to_numpy().tolist() == [[0.3, 0.5, 10], [0.3, 1, 10]] * 2
+    loaded = load_results(tmp_path / "first")[["q.epsilon", "q.alpha", "evaluation.final_games"]]
+    assert loaded.to_numpy().tolist() == [[0.3, 0.5, 10], [0.3, 1, 10]] * 2
 
 
 def test_two_files_of_one_name_do_not_share_a_folder_unnoticed(tmp_path):
@@ -138,8 +138,8 @@ class TestTheRelease:
         return shutil.copytree(ROOT / "tests/release/runs", tmp_path / "runs")
 
     def test_it_opens_as_it_is(self, out):
-        stored, found = table(out, "release"), load_results(out=out)
-        assert [load_model(path).sha256() for path in found["model"]] == [
+        stored, loaded = table(out, "release"), load_results(out=out)
+        assert [load_model(path).sha256() for path in loaded["model"]] == [
             row["weights_sha256"] for row in stored
         ]
         shown = " ".join(Launch("report", "--out", out).succeed().split())
@@ -148,7 +148,7 @@ class TestTheRelease:
         assert [row | old for row, old in zip(table(out, "release"), stored, strict=True)] == table(
             out, "release"
         )
-        assert "Score against" in Launch("evaluate", found["model"][0], "--games", 10).succeed()
+        assert "Score against" in Launch("evaluate", loaded["model"][0], "--games", 10).succeed()
 
     @pytest.mark.parametrize("by_folder", [False, True])
     def test_its_results_are_reused_and_its_checkpoint_goes_on(self, out, by_folder):

@@ -95,15 +95,15 @@ def test_dead_workers_and_a_dead_ray_are_retried_while_a_second_launch_is_refuse
     assert second.exit_code() == 2
     assert f"process {launch.process.pid}" in second.output
     assert "running: " in status.succeed()
-    next(each for each in launch.family() if "raylet/raylet" in title(each)).kill()
+    next(process for process in launch.family() if "raylet/raylet" in title(process)).kill()
     assert "lost its worker" in launch.succeed()
     assert_same(tmp_path, undisturbed)
 
 
 def test_a_ray_that_dies_while_starting_is_started_again(tmp_path):
     launch = Launch("sweep", "smoke", "variant=p1", "seed=0", *QUICK, "--out", tmp_path)
-    wait_for(lambda: [each for each in launch.family() if "gcs_server" in title(each)])
-    (driver,) = [each for each in launch.family() if "cluster.ray_driver" in title(each)]
+    wait_for(lambda: [process for process in launch.family() if "gcs_server" in title(process)])
+    (driver,) = [process for process in launch.family() if "cluster.ray_driver" in title(process)]
     driver.kill()
     launch.succeed()
     assert len(hashes(tmp_path)) == 1

@@ -21,9 +21,9 @@ def test_short_and_lost_slices_change_no_game(tmp_path):
         return advance(job._replace(seconds=0)) if next(fates) % 3 else Slice(State.LOST)
 
     shutil.rmtree(results.folder.matches)
-    found = stored_tournament(results, pool := FakePool(1, answer)).tournament
+    played = stored_tournament(results, pool := FakePool(1, answer)).tournament
     assert len(pool.jobs) > 100
-    assert all((found.matches[pair] == scores).all() for pair, scores in expected.matches.items())
+    assert all((played.matches[pair] == scores).all() for pair, scores in expected.matches.items())
 
 
 def test_the_tournament_counts_as_long_as_its_models_do(tmp_path):
@@ -86,7 +86,7 @@ def test_on_ray_the_terminal_files_report_and_mlflow_agree(undisturbed, tmp_path
     (tmp_path / "engine").chmod(0o755)
     words = ("tournament", "smoke", "=<b>raw", "--games", 20, "--code", "mine.py")
     named = ("lowest", "gtp:./engine resign", "best:smoke")
-    shown = Launch(*words, *(f"--opponent={each}" for each in named), cwd=tmp_path).succeed()
+    shown = Launch(*words, *(f"--opponent={name}" for name in named), cwd=tmp_path).succeed()
 
     with (out / "smoke/figures/tournament.csv").open() as file:
         rows = list(csv.DictReader(file))

@@ -100,8 +100,8 @@ def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
     folder = search(tmp_path, sweep=tmp_path / "x.yaml", budget=5).folder
     tuned = yaml.safe_load(folder.tuned.read_text())
     assert tuned["compare"]["reference"]["p1, soinn.max_age=50"] == "baseline, soinn.max_age=50"
-    assert ["deletion.heir" in each for each in tuned["variants"].values()] == [0, 0, 1, 1]
-    assert {type(each["network.hidden"]) for each in tuned["variants"].values()} == {int}
+    assert ["deletion.heir" in variant for variant in tuned["variants"].values()] == [0, 0, 1, 1]
+    assert {type(variant["network.hidden"]) for variant in tuned["variants"].values()} == {int}
     assert [arm.config.soinn.max_age for arm in plan(folder.tuned).arms] == [12, 50] * 2
 
 

@@ -93,8 +93,8 @@ def test_measures_reach_every_view_and_no_view_runs_stored_code(sweep, tmp_path)
 
 
 def test_its_settings_are_axes_and_a_folder_keeps_its_code(sweep, tmp_path):
-    found = plan(sweep, "mine.share=0.5,1")
-    assert [found.label(arm) for arm in found.arms] == [
+    planned = plan(sweep, "mine.share=0.5,1")
+    assert [planned.label(arm) for arm in planned.arms] == [
         *("baseline", "p1", "own, mine.share=0.5", "own, mine.share=1.0")
     ]
     run(sweep)
