@@ -100,7 +100,7 @@ def test_on_ray_the_terminal_files_report_and_mlflow_agree(undisturbed, tmp_path
     for row in rows:
         rating = f"{round(float(row['rating'])):+d}".replace("-", "−")
         assert f" {rating} " in shown
-        assert f">{rating}<" in page
+        assert f"<td>{rating} [" in page or f"<td>{rating}</td>" in page
     (report,) = runs(out, "report")
     uploaded = client(out).download_artifacts(report.info.run_id, "report.html", tmp_path)
     assert (tmp_path / uploaded).read_text() == page

@@ -128,7 +128,7 @@ def test_a_trial_that_blows_up_fails(overrides, cause):
         (["learner=raw"], 0.9),
         (["learner=patches"], 0.9),
         pytest.param(
-            ["learner=cnn", "episodes=600", "evaluation.final_games=200"],
+            ["learner=cnn", "episodes=1200", "evaluation.final_games=200"],
             0.66,
             marks=pytest.mark.slow,
         ),
