@@ -144,7 +144,8 @@ def test_near_its_time_limit_a_job_saves_and_requeues_itself(cluster, tmp_path, 
     head.run("scontrol", "update", f"JobId={job}", "TimeLimit=1")
     wait_for(lambda: state(head, job) == "PENDING", 90)
     assert "requeued to go on" in log(tmp_path, job)
-    head.run("scontrol", "update", f"JobId={job}", "TimeLimit=30", "StartTime=now")
+    # Slurm refuses a job that starts again in the second in which it was requeued.
+    head.run("scontrol", "update", f"JobId={job}", "TimeLimit=30", "StartTime=now+5")
     finish(head, tmp_path, job)
     assert mirrored(tmp_path) == mirrored(undisturbed)
 
