@@ -25,11 +25,8 @@ def _run_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], byte
     try:
         from dqn_dynamic.training.worker import JOBS, advance, failure
     except ImportError as error:
-        return (
-            node | {"state": "refused", "reason": f"cannot import dqn-dynamic ({error})"},
-            b"",
-            b"",
-        )
+        reason = f"cannot import dqn-dynamic ({error})"
+        return node | {"state": "refused", "reason": reason}, b"", b""
     try:
         fields = job["fields"] | dict(zip(job["large"], large, strict=True))
         done = advance(JOBS[job["kind"]](**fields))
@@ -41,6 +38,11 @@ def _run_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], byte
 
 def _run_gpu_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], bytes, bytes]:
     return _run_slice(job, *large)  # Ray keeps `max_calls` by the function's name
+
+
+def _avoiding(nodes: set[str]) -> dict[str, str]:
+    """The label selector that keeps a task off the nodes with these ids."""
+    return {"ray.io/node-id": f"!in({','.join(nodes)})"} if nodes else {}
 
 
 class RayDriver:
@@ -62,8 +64,10 @@ class RayDriver:
         self._gpu_task = ray.remote(**once, max_calls=1)(_run_gpu_slice)
         self._own_node = ray.get_runtime_context().get_node_id()
         self._refused_nodes: set[str] = set()
-        self._pending: set[Any] = set()
-        self._request = (0, 0)
+        self._demand = {"CPU": 0, "GPU": 0}
+        self._placeholder = ray.remote(**once)(lambda: None)
+        self._placeholders: dict[str, list[Any]] = {"CPU": [], "GPU": []}
+        self._known_nodes: set[str] = set()
 
     def serve(self) -> None:
         """Answers messages until the channel closes, and reports the capacity every second."""
@@ -76,17 +80,9 @@ class RayDriver:
                 if message.kind == "slice":
                     self._submit(message)
                 elif message.kind == "demand":
-                    self._ask_autoscaler(**message.fields)
+                    self._demand = message.fields
                 elif message.kind == "lost":
                     self._report_loss(message)
-        self._ask_autoscaler(0, 0)
-
-    def _ask_autoscaler(self, cpus: int, gpus: int) -> None:
-        if (cpus, gpus) != self._request:
-            from ray.autoscaler.sdk import request_resources
-
-            request_resources(num_cpus=cpus, bundles=[{"GPU": 1}] * gpus)
-            self._request = cpus, gpus
 
     def _report_loss(self, loss: Message) -> None:
         """If this node has died, Ray is started again. Retries would all fail."""
@@ -97,29 +93,38 @@ class RayDriver:
 
     def _report_capacity(self) -> None:
         nodes = [node for node in self._ray.nodes() if node["Alive"]]
-        if self._own_node not in (node["NodeID"] for node in nodes):
+        node_ids = {node["NodeID"] for node in nodes}
+        if self._own_node not in node_ids:
             raise RuntimeError(_OWN_NODE_DIED)  # Ray would wait for it for ever
         usable = [node["Resources"] for node in nodes if node["NodeID"] not in self._refused_nodes]
-        cpus, gpus = (sum(node.get(kind, 0) for node in usable) for kind in ("CPU", "GPU"))
-        self._channel.send("capacity", cpus=int(cpus), gpus=gpus, refused=len(self._refused_nodes))
+        present = {kind: int(sum(node.get(kind, 0) for node in usable)) for kind in self._demand}
+        refused = len(self._refused_nodes)
+        self._channel.send("capacity", cpus=present["CPU"], gpus=present["GPU"], refused=refused)
+        self._ask_for_nodes(present, node_ids)
+
+    def _ask_for_nodes(self, present: dict[str, int], node_ids: set[str]) -> None:
+        """Keeps an empty task waiting for each missing CPU or GPU, which only a new node may run.
+
+        An autoscaler adds what it can for waiting tasks. It ignores a `request_resources` that it
+        cannot grant in full.
+        """
+        for kind, waiting in self._placeholders.items():
+            missing = max(0, self._demand[kind] - present[kind])
+            while len(waiting) > (missing if node_ids == self._known_nodes else 0):
+                self._ray.cancel(waiting.pop())
+            needs = {"num_cpus": 1} if kind == "CPU" else {"num_cpus": 0, "num_gpus": 1}
+            task = self._placeholder.options(**needs, label_selector=_avoiding(node_ids))
+            waiting += [task.remote() for _ in range(missing - len(waiting))]
+        self._known_nodes = node_ids
 
     def _submit(self, message: Message) -> None:
-        task = self._task
-        options = {}
-        if gpus := message.fields["gpus"]:
-            task = self._gpu_task
-            options["num_gpus"] = gpus
-        if refused := ",".join(self._refused_nodes.copy()):
-            options["label_selector"] = {"ray.io/node-id": f"!in({refused})"}
-        task = task.options(**options) if options else task
-        reference = task.remote(message.fields["job"], *message.payloads)
-        self._pending.add(reference)
-        reference.future().add_done_callback(
-            partial(self._answer, message.fields["name"], reference)
-        )
+        gpus = message.fields["gpus"]
+        task = self._gpu_task if gpus else self._task
+        placed = task.options(num_gpus=gpus, label_selector=_avoiding(self._refused_nodes.copy()))
+        answer = placed.remote(message.fields["job"], *message.payloads).future()
+        answer.add_done_callback(partial(self._answer, message.fields["name"]))
 
-    def _answer(self, name: str, reference: Any, future: Future[Any]) -> None:
-        self._pending.discard(reference)
+    def _answer(self, name: str, future: Future[Any]) -> None:
         try:
             fields, *payloads = future.result()
         except Exception as error:
@@ -130,10 +135,9 @@ class RayDriver:
         self._channel.send("answer", *payloads, name=name, **fields)
 
 
-def _leave_when_closed(channel: Channel, scratch: str, served: threading.Event) -> None:
+def _leave_when_closed(channel: Channel, scratch: str) -> None:
     """Ends Ray without calling it, since its calls hang once its processes have been signalled."""
     channel.closed.wait()
-    served.wait(0.5)  # time to take a request back from an autoscaler
     kill_descendants()
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
@@ -141,16 +145,14 @@ def _leave_when_closed(channel: Channel, scratch: str, served: threading.Event) 
 
 def main() -> None:
     channel = driver_channel()
-    served = threading.Event()
     start = channel.inbox.get().fields
-    leaving = threading.Thread(target=_leave_when_closed, args=(channel, start["scratch"], served))
+    leaving = threading.Thread(target=_leave_when_closed, args=(channel, start["scratch"]))
     leaving.start()
     try:
         RayDriver(channel, start["options"]).serve()
     except Exception as error:
         traceback.print_exc()
         channel.send("broken", reason=str(error).strip().partition("\n")[0])
-    served.set()
     leaving.join()
 
 

@@ -77,7 +77,7 @@ class RayPool:
         """Tells a cluster's autoscaler of all the work that is left."""
         if self._address:
             cpus = min(trials, self._workers or _LARGEST_REQUEST)
-            self._ray.send("demand", cpus=cpus, gpus=math.ceil(gpus * cpus / max(trials, 1)))
+            self._ray.send("demand", CPU=cpus, GPU=math.ceil(gpus * cpus / max(trials, 1)))
         lacks = "CPU" if trials and not self.capacity else "GPU" if gpus and not self._gpus else ""
         if self._is_up and lacks and lacks != self._lacks:
             self._say(

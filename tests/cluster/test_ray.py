@@ -108,7 +108,7 @@ def test_a_users_code_reaches_workers_that_share_no_disk(hosts, tmp_path):
     wait_for((tmp_path / "sweep-tuned/figures/tuning_settings.pdf").exists)
 
 
-def test_an_autoscaler_is_told_of_all_the_work_and_gpu_slices_get_fresh_processes(hosts):
+def test_an_autoscaler_grows_as_far_as_it_may_and_gpu_slices_get_fresh_processes(hosts):
     head, *_ = hosts
     # Only a head that is set up for the second autoscaler reports what is asked of it.
     environment = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "RAY_enable_autoscaler_v2": "1"}
