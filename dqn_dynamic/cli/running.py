@@ -8,12 +8,13 @@ from pathlib import Path
 
 import yaml
 
+from dqn_dynamic import archive
 from dqn_dynamic.api.running import prepare_sweep, prepare_trial
 from dqn_dynamic.cli.main import request_of
 from dqn_dynamic.cli.terminal import format_table, print_summary
 from dqn_dynamic.cluster import ray_jobs, slurm
 from dqn_dynamic.cluster.ray_pool import ClusterLost
-from dqn_dynamic.config.plan import Plan, TuningPlan, counted, seed_ranges
+from dqn_dynamic.config.plan import Plan, TuningPlan, counted, plan_from_json, seed_ranges
 from dqn_dynamic.errors import Error, redact
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.settings import nest
@@ -67,7 +68,8 @@ def slurm_job(args: Namespace) -> int:
     """What a Slurm job runs. A job that is cut short saves, and puts itself back in the queue."""
     if slurm.restarts() > args.max_requeues:
         raise Error(f"The job has been requeued {args.max_requeues} times. Submit it again.")
-    with closing(slurm.JobStep()) as step:
+    plan = plan_from_json(archive.read_json(Path(args.plan)))
+    with closing(slurm.JobStep(local_workers(plan, None, in_process=False))) as step:
         name = Path(args.plan).parents[1].name  # The plan is in that sweep's jobs/.
         request = request_of(args, tunes=None, address=step.address, name=name)
         try:

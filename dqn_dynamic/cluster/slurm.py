@@ -26,6 +26,8 @@ _SHORTEST_MINUTES = 3
 _PATIENCE = 120
 _TIME = re.compile(r"(?:(\d+)-(\d+)(?::(\d+)(?::\d+)?)?|(?:(\d+):(?=\d+:))?(\d+)(?::\d+)?)")
 _START_SECONDS = 180
+# These lead to the cluster. Slurm's other variables describe a job that we are submitting from.
+_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,11 @@ def submit(
     if not shutil.which("sbatch"):
         raise BadInput("There is no sbatch here. Run this on a login node, or use --dry-run.")
     # A tracking URI may hold a password, so it travels in the environment and not in a file.
-    environment = os.environ | variables
+    environment = {
+        name: value
+        for name, value in (os.environ | variables).items()
+        if name in _SITE_VARIABLES or not name.startswith("SLURM_")
+    }
     # Exported SBATCH_* variables beat a script's directives, but not the command line.
     options = _sbatch_options(plan, folder, allocation)
     options.append(_export_option(options, environment))
@@ -176,14 +182,15 @@ class JobStep:
     """The job's Ray nodes. On one node a sweep's private Ray will do, and the step only waits.
 
     A pre-emption with a grace time signals the steps alone, so their end is passed on to us.
+    Each node runs a worker for each of its CPUs, but no more than `most_workers`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_workers: int) -> None:
         self.address: str | None = None
         self._job = os.environ["SLURM_JOB_ID"]
         self._is_wanted = True
         nodes = int(os.environ["SLURM_JOB_NUM_NODES"])
-        cpus = os.environ["SLURM_CPUS_PER_TASK"]
+        cpus = int(os.environ["SLURM_CPUS_PER_TASK"])
         command = ["srun", f"--nodes={nodes}", "--ntasks-per-node=1", "--export=ALL"]
         command += [f"--cpus-per-task={cpus}", "--kill-on-bad-exit=0", "--wait=0", "--no-kill"]
         if nodes == 1:
@@ -194,7 +201,7 @@ class JobStep:
             self.address = f"{ip}:{free_port(ip)}"
             os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
             command += [sys.executable, "-P", "-m", "dqn_dynamic.cluster.ray_node", self.address]
-            command += ["--head-node", head, "--cpus", cpus]
+            command += ["--head-node", head, "--cpus", str(min(cpus, most_workers))]
         self._step = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._step.stdout
         has_spoken, _, _ = select.select([self._step.stdout], [], [], _START_SECONDS)

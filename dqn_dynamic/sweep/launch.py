@@ -182,7 +182,7 @@ def fitting_workers(plan: Plan, asked: int | None, tasks: int, in_process: bool 
     room = memory - (_MIRROR_BYTES if in_process else _DRIVER_BYTES)
     fitting = int(room // trial_memory(largest))
     workers = 1 if in_process else min(asked or min(usable_cpus(), fitting), tasks)
-    here = f"of memory, and this machine has {show_bytes(memory)}."
+    here = f"of memory, and this machine or job has {show_bytes(memory)}."
     if fitting < 1:
         needed = show_bytes(memory_on(plan, 1))
         raise BadInput(f"A trial of {plan.label(largest)} needs about {needed} {here}")

@@ -12,18 +12,6 @@ import psutil
 from dqn_dynamic.version import __version__, commit
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-PROVENANCE = (
-    "version",
-    "commit",
-    "cpu",
-    "host",
-    "python",
-    "numba",
-    "numpy",
-    "torch",
-    "gpu",
-    "cuda",
-)
 
 
 def cpu_type() -> str:
@@ -46,8 +34,11 @@ def usable_memory() -> int:
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)):
-        limits.append(megabytes * 2**20)
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    gpus = int(os.environ.get("SLURM_GPUS_ON_NODE", 0))
+    for unit, count in (("NODE", 1), ("CPU", cpus), ("GPU", gpus)):
+        if megabytes := count * int(os.environ.get(f"SLURM_MEM_PER_{unit}", 0)):
+            limits.append(megabytes * 2**20)
     return int(min(limits))
 
 
@@ -60,7 +51,7 @@ def show_bytes(count: float) -> str:
 
 @cache
 def provenance(on_gpu: bool) -> dict[str, str]:
-    """The values of PROVENANCE here. Those of the GPU come only `on_gpu`."""
+    """The versions and the hardware that a result records, with the GPU's if `on_gpu`."""
     versions = {
         "version": __version__,
         "commit": commit(),

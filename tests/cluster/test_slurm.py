@@ -166,18 +166,31 @@ def test_a_job_that_is_cut_short_saves_and_requeues_itself(cluster, tmp_path, no
     head.run("scancel", job)
 
 
-def test_our_flags_beat_exported_ones_and_the_tracking_uri_always_travels(cluster, tmp_path):
+def test_our_flags_beat_exported_ones_and_those_of_the_job_that_submits(cluster, tmp_path):
     head, _ = cluster
     exported = {"SBATCH_PARTITION": "urgent", "SBATCH_TIMELIMIT": "7", "SBATCH_EXPORT": "NONE"}
     uri = f"sqlite:///{tmp_path / 'team.db'}"
     words = ("submit", "slurm", "smoke", *QUICK, "--partition", "main", "--time", 9)
     words += ("--settle", "--max-seeds", 3, "--out", tmp_path, "--tracking-uri", uri)
-    job = re.search(r"Slurm job (\d+)", head.launch(*words, env=exported).succeed())[1]
+    words += ("--cpus-per-node", 2, "--sbatch=--mem-per-cpu=2G")
+    inside_a_job = ["salloc", "--mem=1G", sys.executable, "-P", "-m", "dqn_dynamic"]
+    submitted = head.launch(*words, program=inside_a_job, env=exported).succeed()
+    job = re.search(r"Slurm job (\d+)", submitted)[1]
     shown = head.run("scontrol", "show", "job", job)
     assert "Partition=main" in shown
     assert "TimeLimit=00:09:00" in shown
     finish(head, tmp_path, job)
     assert len(runs(uri)) == 12
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_job_with_too_little_memory_for_each_cpu_is_refused(cluster, tmp_path, nodes):
+    head, _ = cluster
+    job = submit(
+        head, tmp_path, "--nodes", nodes, "--cpus-per-node", 2, "--sbatch=--mem-per-cpu=300"
+    )
+    wait_for(lambda: state(head, job) not in ("PENDING", "RUNNING", "COMPLETING"))
+    assert "this machine or job has 629 MB" in log(tmp_path, job)
 
 
 def test_what_slurm_would_refuse_is_refused_before_anything_is_written(cluster, tmp_path):
