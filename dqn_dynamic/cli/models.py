@@ -8,8 +8,9 @@ from dqn_dynamic.api import models
 from dqn_dynamic.cli.main import typed_options
 from dqn_dynamic.cli.terminal import print_tournament
 from dqn_dynamic.config.own_code import OwnCode, freeze
+from dqn_dynamic.games import transcript
 from dqn_dynamic.games.base import COLOURS, Game, Position
-from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise
+from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise, to_move
 from dqn_dynamic.registry import SETTINGS, parse_config
 from dqn_dynamic.settings import choices_of, show
 
@@ -87,23 +88,21 @@ def _ask(game: Game, position: Position) -> int | str:
 
 def inspect(args: Namespace) -> None:
     config = parse_config({"game": args.game, "learner": "raw"})
-    from dqn_dynamic.games.base import COLOURS
-    from dqn_dynamic.games.transcript import draw, draw_board, planes_of, replay, to_move
-
     game = config.new_game()
-    names = config.planes
-    positions = replay(game, " ".join(args.moves))
+
+    def planes_by_name(position: Position) -> dict[str, list[int]]:
+        planes = transcript.planes_of(game, position).reshape(4, 64).astype(int).tolist()
+        return dict(zip(config.planes, planes, strict=True))
+
+    positions = transcript.replay(game, " ".join(args.moves))
     if args.json:
         for position in positions:
-            planes = planes_of(game, position).reshape(4, 64).astype(int).tolist()
-            print(
-                json.dumps({"to_move": to_move(position), **dict(zip(names, planes, strict=True))})
-            )
+            print(json.dumps({"to_move": to_move(position), **planes_by_name(position)}))
         return
     last = positions[-1]
     blocks = [["board", *draw_board(game, last)]]
-    for name, plane in zip(names, planes_of(game, last).reshape(4, 64).astype(int), strict=True):
-        blocks.append([name, *draw(game, [".+-"[value] for value in plane].__getitem__)])
+    for name, plane in planes_by_name(last).items():
+        blocks.append([name, *transcript.draw(game, [".+-"[value] for value in plane].__getitem__)])
     for lines in zip(*blocks, strict=True):
         print("".join(line.ljust(20) for line in lines).rstrip())
     state = f"{to_move(last)} to move" if last.legal else "the game is over"

@@ -13,6 +13,10 @@ from dqn_dynamic.games.base import BLACK, COLOURS, NO_MOVE, Game, Position
 
 DISCS = ("X", "O")
 _PASS = "@"
+# A name follows the last square. A word such as `c9` or `c` is a mistyped move, and not a name.
+_OPENING_NAME = re.compile(r"(?<=[a-h][1-8])\W+(?![a-z](\d|\W*$))[^\W\d](?!.*[a-h][1-8]).*")
+_EXPECTED = "Write moves one after another, as in f5d6c3 for Reversi or ddc for Connect Four."
+_ONE_A_LINE = "The file needs one opening on each line, with any notes after a #."
 RANDOM_MOVES = 8
 
 
@@ -29,16 +33,24 @@ def legal_by_name(game: Game, position: Position) -> dict[str, int]:
 def normalise(text: str) -> str:
     """Case, spacing, punctuation, move numbers and full-width letters make no difference."""
     text = re.sub(r"(?<![a-z\d])\d+\s*[.)]+", "", unicodedata.normalize("NFKC", text).lower())
-    return re.sub(r"[\s,;.-]", "", re.sub(r"pass|pa|ps|--", _PASS, text))
+    return re.sub(r'[\s,;."-]', "", re.sub(r"pass|pa|ps|--", _PASS, text))
 
 
 def moves_of(game: Game, transcript: str) -> Iterator[tuple[int, Position]]:
-    """Each move, and the position after it. A forced pass may be written, or left out."""
+    """Each move, and the position after it.
+
+    A forced pass may be written, or left out. An opening's name after the moves is ignored.
+    """
+    text = normalise(_OPENING_NAME.sub("", unicodedata.normalize("NFKC", transcript).lower()))
+    names = re.findall(rf"{_PASS}|[^{_PASS}]{{1,{len(game.notation(0))}}}", text)
+    known = {_PASS, *map(game.notation, range(64))}
+    # A board drawn in dots and digits looks like move numbers, and leaves no names at all.
+    if not known.issuperset(names) or (not names and re.search(r'[^\s,;"]', transcript)):
+        raise BadInput(f"{transcript.strip()[:80]!r} is not a list of moves. {_EXPECTED}")
     position = game.start()
-    width = len(game.notation(0))
     number = 1
     can_pass = False
-    for name in re.findall(rf"{_PASS}|[^{_PASS}]{{1,{width}}}", normalise(transcript)):
+    for name in names:
         last = position
         legal = legal_by_name(game, position)
         if name == _PASS and (can_pass or not legal):
@@ -113,13 +125,13 @@ def listed_openings(game: Game, text: str, name: str) -> np.ndarray:
         try:
             played = list(moves_of(game, line.partition("#")[0]))
         except BadInput as error:
-            raise BadInput(f"{name}, line {number}: {error}") from None
+            raise BadInput(f"{name}, line {number}: {error} {_ONE_A_LINE}") from None
         if played and not played[-1][1].legal:
             raise BadInput(f"{name}, line {number}: that game is over, so it is no opening.")
         if played:
             openings.setdefault(played[-1][1], [move for move, _ in played])
     if not openings:
-        raise BadInput(f"{name} holds no opening. Write one transcript a line.")
+        raise BadInput(f"{name} holds no opening. {_ONE_A_LINE}")
     return _rows(openings.values())
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from dqn_dynamic import archive
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.games.base import COLOURS, NO_MOVE, Game, Player, Position, square_name
+from dqn_dynamic.games.base import BLACK, COLOURS, NO_MOVE, Game, Player, Position, square_name
 from dqn_dynamic.games.transcript import legal_by_name
 from dqn_dynamic.training.matches import chunks
 from dqn_dynamic.training.model import Model
@@ -86,7 +86,7 @@ def play_slice(job: MatchJob) -> Slice:
 class Engine:
     """An Othello program as a `Player`, over the Go Text Protocol.
 
-    No shell reads the command. A forced pass is neither sent nor asked for.
+    No shell reads the command. A forced pass is sent, but never asked for.
     """
 
     def __init__(self, command: str, move_seconds: float, folder: str | None = None) -> None:
@@ -95,6 +95,7 @@ class Engine:
         self._seconds = move_seconds
         self._moves: list[tuple[int, int]] = []
         self._known: int | None = None  # how many of those the engine has; None before a game
+        self._turn = BLACK  # who is to move on the engine's board, unless it passes by itself
         self._lines: queue.Queue[bytes] = queue.Queue(_WAITING_LINES)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
@@ -113,7 +114,7 @@ class Engine:
             raise BadInput(f"Cannot start the engine {self._name}: {reason}.") from None
         threading.Thread(target=self._read, daemon=True).start()
         try:
-            self._ask("boardsize 8")
+            self._ask("boardsize 8", may_refuse=True)  # OpenSpiel's has no other size to set.
         except BaseException:
             self.close()
             raise
@@ -121,9 +122,12 @@ class Engine:
     def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
         if self._known is None:
             self._ask("clear_board")
+            self._turn = BLACK
         for colour, move in self._moves[self._known :]:
+            self._begin_turn(colour)
             self._ask(f"play {COLOURS[colour]} {square_name(move)}")
         self._known = len(self._moves) + 1
+        self._begin_turn(position.player)
         answer = self._ask(f"genmove {COLOURS[position.player]}")
         legal = legal_by_name(game, position)
         if answer.lower() == "resign":
@@ -155,10 +159,16 @@ class Engine:
             cast(IO[bytes], self._process.stdin).close()
         self._log.close()
 
+    def _begin_turn(self, colour: int) -> None:
+        """Some engines must be told of a forced pass. Others have made it already, and refuse."""
+        if colour != self._turn:
+            self._ask(f"play {COLOURS[self._turn]} pass", may_refuse=True)
+        self._turn = 1 - colour
+
     def _send(self, command: str) -> None:
         os.write(cast(IO[bytes], self._process.stdin).fileno(), f"{command}\n".encode())
 
-    def _ask(self, command: str) -> str:
+    def _ask(self, command: str, may_refuse: bool = False) -> str:
         """An answer begins with = or ?. Any other line is a greeting or a comment."""
         with suppress(BrokenPipeError):  # the end of its output will say so
             self._send(command)
@@ -175,7 +185,7 @@ class Engine:
                     "If it is only slow, raise --move-seconds"
                 )
         answer = line[1:].decode(errors="replace").strip()
-        if line.startswith(b"?"):
+        if line.startswith(b"?") and not may_refuse:
             self._fail(f"refused `{command}`: {answer[:200]}")
         return answer
 

@@ -23,6 +23,7 @@ from tests.commands import ROOT, config, title
 
 RHINO = Path("/usr/games/gtp-rhino")
 FAULTY = f"gtp:{shlex.join([sys.executable, str(Path(__file__).with_name('faulty_engine.py'))])}"
+STRICT = f"gtp:{shlex.join([sys.executable, str(Path(__file__).with_name('strict_engine.py'))])}"
 OPENINGS = ["f5d6c3d3c4", "f5f6e6f4", "f5f4e3f6d3", "d3c3b3b2f5a3a1c1"]  # the last ends in a pass
 
 
@@ -82,7 +83,12 @@ def test_an_openings_file_as_people_save_it(model, tmp_path, encoding):
         "# mine",
         *(f" {opening.upper()}  # a note" for opening in OPENINGS),
         "",
+        ",,",
         "1. f5 f6 2. e6 f4",
+        "F5f6E6f4  Parallel",
+        "f5 f6 e6 f4 - X-square opening (t3)",
+        '"f5f6e6f4","No-Kung, 1982"',
+        "f5f6e6f4\u3000虎",
     ]
     assert (
         dqn.evaluate(model, "heuristic", openings=listed(tmp_path, "\r\n".join(lines), encoding))
@@ -94,13 +100,18 @@ def test_an_openings_file_as_people_save_it(model, tmp_path, encoding):
     ("text", "options", "cause"),
     [
         ("f5\nf5f5", {}, "openings.txt, line 2: Move 2, 'f5', is not legal"),
+        ('[Event "Open"]\n\n1. F5 D6', {}, "line 1: .* not a list of moves.* one opening on each"),
+        (f"f5\n{'.' * 27}12......21{'.' * 27}", {}, "line 2: .* not a list of moves"),
+        ("f5 d6 c9", {}, "not a list of moves"),
+        ("f5 d6 c", {}, "not a list of moves"),
+        ("f5 d6 then c3", {}, "not a list of moves"),
         ("e6f4e3f6g5d6e7f5c5", {}, "line 1: that game is over"),
         ("\n# nothing\n", {}, "holds no opening"),
         ("f5\nd3", {"games": 6}, "2 different openings, for 4 games"),
         ("f5\nd3", {"games": 3}, "must be even"),
         ("f5\n" * 10**6, {}, "larger than the limit"),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_bad_openings_are_named(model, tmp_path, text, options, cause):
     with pytest.raises(dqn.BadInput, match=cause):
@@ -115,6 +126,15 @@ def test_rhino_follows_openings_passes_and_random_moves(model, tmp_path):
     assert dqn.evaluate(model, deep, openings="random", games=60) == against_deep
     assert dqn.evaluate(model, deep, openings=listed(tmp_path, OPENINGS[-1])).losses
     assert dqn.evaluate(model, deep, noise=0.3, games=20).losses
+
+
+@pytest.mark.parametrize("openings", ["random", "ending in a pass"])
+def test_an_engine_that_must_be_told_of_passes_finishes_its_games(model, tmp_path, openings):
+    options = {"openings": "random", "games": 40}
+    if openings != "random":
+        options = {"openings": listed(tmp_path, f"{OPENINGS[-1]}\n{OPENINGS[-1]}e3")}
+    expected = dqn.evaluate(model, lambda board: min(board.legal), **options)
+    assert dqn.evaluate(model, STRICT, **options) == expected
 
 
 @pytest.mark.parametrize(
