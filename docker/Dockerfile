@@ -1,6 +1,6 @@
 # From the repository's root:  docker build -f docker/Dockerfile -t dqn-dynamic .
 FROM python:3.11-slim AS build
-# For GPUs, name one of PyTorch's CUDA builds: --build-arg TORCH=cu128. It adds several GB.
+# For GPUs, name one of PyTorch's CUDA builds: --build-arg TORCH=cu126 or cu130. It adds several GB.
 ARG TORCH=cpu
 ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/$TORCH"
 ENV PIP_NO_CACHE_DIR=1 PATH=/opt/venv/bin:$PATH

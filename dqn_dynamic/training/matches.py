@@ -7,7 +7,7 @@ ignores signals, so callers run it in short chunks.
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -74,12 +74,12 @@ def play_series(
         results[index - first] = play_match(game, player, opponent, index % 2, opening, noise, rng)
 
 
-def run(loop: Callable[..., None], *args: Any) -> None:
+def run(loop: Callable[..., None], *args: Any, on_gpu: bool = False) -> None:
     """Call `play_series` or `train_episodes`, compiled if the arguments allow it."""
     if _is_compilable(args):
         _compiled(loop)(*args)
     else:
-        with _repeatable_torch():
+        with _repeatable_torch(on_gpu):
             loop(*args)
 
 
@@ -135,19 +135,21 @@ def _is_compilable(value: Any) -> bool:
 
 
 @contextmanager
-def _repeatable_torch() -> Iterator[None]:
-    """Use one thread and fixed kernels, so that a seed fixes every bit, and then undo that."""
-    torch = sys.modules.get("torch")
-    if not torch:
+def _repeatable_torch(on_gpu: bool) -> Iterator[None]:
+    """Use one thread and fixed kernels, so that a seed fixes the result, and then undo that."""
+    with ExitStack() as undo:
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+            cudnn = torch.backends.cudnn
+            for flag, value in (("deterministic", True), ("benchmark", False)):
+                undo.callback(setattr, cudnn, flag, getattr(cudnn, flag))
+                setattr(cudnn, flag, value)
+            gpus = [torch.cuda.current_device()] if on_gpu else []
+            undo.enter_context(torch.random.fork_rng(devices=gpus))
+        if torch and on_gpu:
+            undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+            torch.set_deterministic_debug_mode("error")  # as `use_deterministic_algorithms` does
+            # Autograd's own thread starts without a CUDA context, which cuBLAS warns of.
+            undo.enter_context(torch.autograd.set_multithreading_enabled(False))
         yield
-        return
-    threads = torch.get_num_threads()
-    was_deterministic = torch.backends.cudnn.deterministic
-    torch.set_num_threads(1)
-    torch.backends.cudnn.deterministic = True
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.backends.cudnn.deterministic = was_deterministic

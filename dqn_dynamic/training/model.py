@@ -84,8 +84,8 @@ class Model:
         players = paired(self.player, opponent)
         results = np.zeros(games, np.int8)
         for start, stop in chunks(0, games):
-            first = played + start
-            run(play_series, self.game, *players, openings, noise, rng, first, results[start:stop])
+            games_to_play = openings, noise, rng, played + start, results[start:stop]
+            run(play_series, self.game, *players, *games_to_play, on_gpu=bool(self.config.gpus()))
         return results
 
     def sha256(self) -> str:

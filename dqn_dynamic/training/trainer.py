@@ -68,8 +68,9 @@ class Trainer:
 
     def train(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
         """Train until `should_pause` says so. Returns whether the last episode has been played."""
+        on_gpu = bool(self.config.gpus())
         # CPU time, so that a busy machine does not count against a variant.
-        clock = time.perf_counter if self.config.gpus() else time.thread_time
+        clock = time.perf_counter if on_gpu else time.thread_time
         loop = self.game, self.policy, hyperparameters(self.config), empty_trajectory()
         counters = self.config.counters()
         width = sum(map(math.prod, counters.values()))
@@ -83,7 +84,7 @@ class Trainer:
             # A user's rule would otherwise set up its folder and its modules at every call.
             with frozen_code(self._sources).running() if self._sources else nullcontext():
                 began = clock()
-                run(train_episodes, *loop, self.streams, log, start, stop)
+                run(train_episodes, *loop, self.streams, log, start, stop, on_gpu=on_gpu)
                 seconds = self.totals["seconds"] + np.linspace(0, clock() - began, count + 1)[1:]
             curves = {
                 "won": log.won,

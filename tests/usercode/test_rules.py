@@ -120,12 +120,48 @@ def test_a_rules_random_numbers_state_and_counters_survive_every_pause(learner):
     assert not model["layers.0.weight"][:, ~model["alive"].ravel()].any()
 
 
-@pytest.mark.parametrize("learner", ["cnn", "dynamic_torch"])
-def test_a_networks_dropout_survives_every_pause(learner):
+def with_dropout(learner, device):
     settings = config(f"learner={learner}", "episodes=6", QUICK[1])
     network = settings.torch.model_copy(update={"network": "dropping"})
-    settings = settings.model_copy(update={"torch": network, "own": Own(settings={"dropping": {}})})
+    own = Own(settings={"dropping": {}})
+    return settings.model_copy(update={"torch": network, "own": own, "device": device})
+
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("learner", ["cnn", "dynamic_torch"])
+def test_a_networks_dropout_survives_every_pause(learner, device):
+    settings = with_dropout(learner, device)
     assert finished(settings, lambda: True)[0] == finished(settings, lambda: False)[0]
+
+
+@pytest.mark.filterwarnings("error:.*cuBLAS")
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_network_trains_with_fixed_kernels_and_leaves_the_callers_torch_alone(
+    device, monkeypatch
+):
+    def callers_state():
+        # Until CUDA starts, torch only notes the seeds that it is given.
+        cuda_state = torch.cuda._lazy_seed_tracker.get_calls()
+        if torch.cuda.is_initialized():
+            cuda_state = torch.cuda.get_rng_state().tolist()
+        return torch.get_rng_state().tolist(), cuda_state, kernel_choice()
+
+    def kernel_choice():
+        cudnn = torch.backends.cudnn
+        return cudnn.benchmark, cudnn.deterministic, torch.are_deterministic_algorithms_enabled()
+
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    trainer = Trainer(with_dropout("cnn", device), sources=SOURCES)
+    choices = set()
+    trainer.learner.network.register_forward_hook(lambda *_: choices.add(kernel_choice()))
+    before = callers_state()
+    trainer.train()
+    assert choices == {(False, True, device == "cuda")}
+    assert callers_state() == before
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

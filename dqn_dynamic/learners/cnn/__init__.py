@@ -56,18 +56,14 @@ class CnnConfig(TorchConfig):
         return node_counters(0)
 
     def new_learner(self, game: "Game") -> "Learner":
-        from dqn_dynamic.learners.cnn.learner import DeepQNetwork, convolutional_network
+        from dqn_dynamic.learners.cnn.learner import DeepQNetwork
 
-        cnn = self.cnn
-        network = convolutional_network(self, cnn.channels, cnn.convolutions)
-        return DeepQNetwork(
-            self, network, cnn.replay, cnn.batch, cnn.train_period, cnn.target_period
-        )
+        return DeepQNetwork(self)
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         from dqn_dynamic.learners.cnn.learner import convolutional_network
         from dqn_dynamic.learners.pytorch.learner import to_tensors
 
-        network = convolutional_network(self, self.cnn.channels, self.cnn.convolutions)
+        network = convolutional_network(self)
         network.load_state_dict(to_tensors(model))
         return network.eval()

@@ -2,7 +2,7 @@
 
 import copy
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from torch.nn.functional import conv2d, leaky_relu_
 from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section
-from dqn_dynamic.learners.pytorch import TorchConfig
 from dqn_dynamic.learners.pytorch.learner import (
     Head,
     TorchLearner,
@@ -22,16 +21,19 @@ from dqn_dynamic.learners.pytorch.learner import (
     to_tensors,
 )
 
+if TYPE_CHECKING:
+    from dqn_dynamic.learners.cnn import CnnConfig
+
 _LEGAL_PLANE = 1
 
 
 class ConvolutionalNetwork(Head):
     """3×3 convolutions over planes [batch, 4, 8, 8], and then a `Head`."""
 
-    def __init__(self, config: TorchConfig, channels: int, convolutions: int) -> None:
-        super().__init__(layer_sizes(config, 64 * channels), config.network.leak)
+    def __init__(self, config: "CnnConfig") -> None:
+        super().__init__(layer_sizes(config, 64 * config.cnn.channels), config.network.leak)
         self._head_parameters = 2 * len(self.layers)  # The head's parameters come first.
-        widths = [4, *[channels] * convolutions]
+        widths = [4, *[config.cnn.channels] * config.cnn.convolutions]
         self.convolutions = nn.ModuleList(
             nn.Conv2d(*pair, kernel_size=3, padding=1) for pair in pairwise(widths)
         )
@@ -42,13 +44,13 @@ class ConvolutionalNetwork(Head):
         return super().outputs(weights[: self._head_parameters], x.flatten(-3))
 
 
-def convolutional_network(config: TorchConfig, channels: int, convolutions: int) -> nn.Module:
+def convolutional_network(config: "CnnConfig") -> nn.Module:
     """The user's network if the config names one, or else ours. The seed fixes its weights."""
     if (own := own_network(config, (4, 8, 8))) is not None:
         return own
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
-        return ConvolutionalNetwork(config, channels, convolutions)
+        return ConvolutionalNetwork(config)
 
 
 class Replay(NamedTuple):
@@ -63,21 +65,12 @@ class Replay(NamedTuple):
 
 
 class DeepQNetwork(TorchLearner):
-    """A `Learner`. Its numbers are the settings under `cnn`, with `capacity` for `cnn.replay`."""
+    """A `Learner` that trains on batches of its latest moves, as the settings under `cnn` say."""
 
-    def __init__(
-        self,
-        config: TorchConfig,
-        network: nn.Module,
-        capacity: int,
-        batch: int,
-        train_period: int,
-        target_period: int,
-    ) -> None:
-        super().__init__(config, network)
-        self._batch = batch
-        self._train_period = train_period
-        self._target_period = target_period
+    def __init__(self, config: "CnnConfig") -> None:
+        super().__init__(config, convolutional_network(config))
+        self._settings = config.cnn
+        capacity = config.cnn.replay
         self.target = copy.deepcopy(self.network)
         self.planes = np.zeros((4, 2), np.int64)
         self.kept_planes = self.planes.copy()
@@ -100,8 +93,8 @@ class DeepQNetwork(TorchLearner):
 
     def learn(self, output: int, reward: float, discount: float, best_next: float) -> float:
         replay = self.replay
-        capacity = len(replay.move)
-        at = replay.seen[0] % capacity
+        settings = self._settings
+        at = replay.seen[0] % settings.replay
         replay.before[at] = self.kept_planes
         replay.after[at] = self.planes
         replay.move[at] = output
@@ -109,10 +102,10 @@ class DeepQNetwork(TorchLearner):
         replay.discount[at] = discount
         replay.seen[0] += 1
         seen = int(replay.seen[0])
-        if seen >= self._batch and seen % self._train_period == 0:
+        if seen >= settings.batch and seen % settings.train_period == 0:
             rng = np.random.default_rng([self.config.seed, Purpose.REPLAY, seen])
-            self._train(rng.integers(min(seen, capacity), size=self._batch))
-        if seen % self._target_period == 0:
+            self._train(rng.integers(min(seen, settings.replay), size=settings.batch))
+        if seen % settings.target_period == 0:
             self.target.load_state_dict(self.network.state_dict())
         return reward + discount * best_next - float(self.kept_q[output])
 

@@ -47,20 +47,10 @@ class WinnerFeatures(nn.Module):
         return winners.sum(2).flatten(1).float()
 
 
-class FirstPlanes(nn.Module):
-    """The first planes, flattened to [batch, 64 * count]."""
-
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.count = count
-
-    def forward(self, planes: torch.Tensor) -> torch.Tensor:
-        return planes[:, : self.count].flatten(1)
-
-
 def over_planes(config: Config, model: Arrays, planes: int) -> nn.Module:
     """A model of `raw`, which sees that many planes."""
-    return _with_head(config, model, FirstPlanes(planes))
+    crop = nn.ZeroPad1d((0, 64 * (planes - 4)))  # Negative padding cuts off the other planes.
+    return _with_head(config, model, nn.Sequential(nn.Flatten(), crop))
 
 
 def over_winners(config: Config, model: Arrays) -> nn.Module:

@@ -110,7 +110,10 @@ class TorchLearner:
     def begin_episode(self, episode: int, learning_rate: float) -> None:
         self.optimizer.param_groups[0]["lr"] = learning_rate
         if self.is_own:  # It may draw random numbers, which must not depend on where it resumed.
-            torch.manual_seed(int(stream(self.config.seed + (episode << 54), Purpose.DROPOUT)[0]))
+            seed = int(stream(self.config.seed + (episode << 54), Purpose.DROPOUT)[0])
+            torch.default_generator.manual_seed(seed)  # `torch.manual_seed` would seed every GPU.
+            if self._has_gpu:
+                torch.cuda.manual_seed(seed)
 
     def _in_training_mode(self, inputs: torch.Tensor) -> torch.Tensor:
         """A user's network may act otherwise then, as dropout does."""
