@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.usercode.marks import heir, measure, network, nominee, opponent
+from dqn_dynamic.usercode.marks import cleanup, heir, measure, network, nominee, opponent
 from dqn_dynamic.version import __version__
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ __all__ = [
     "Error",
     "SoinnView",
     "__version__",
+    "cleanup",
     "compare",
     "evaluate",
     "heir",

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.settings import Section, flatten, setting
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from dqn_dynamic.learners.base import Arrays, Hooks, Learner
 
 BASELINE = "baseline"
+MEASURED = "measured_"  # begins the name of a curve that `measure_every` takes
 _PROCESS_BYTES = 280e6  # Python, Numba and Ray's worker
 
 
@@ -33,11 +34,12 @@ class Measure:
     name: str
     title: str
     of: Callable[[Mapping[str, Any]], float | None]
-    digits: int | None = 3  # in tables; None leaves it out of them
+    digits: int = 3  # in tables
     is_rate: bool = False  # between 0 and 1
     more_is_better: bool = True
     absent: float | None = 0  # for a learner that does not declare it
     uses_final_games: bool = False
+    is_always_shown: bool = True  # If not, tables have it only when the sweep asks about it.
 
     @classmethod
     def own(cls, name: str, is_rate: bool, more_is_better: bool) -> Self:
@@ -103,12 +105,25 @@ class Evaluation(Section):
     )
 
 
+class Task(Section):
+    opponent: Literal["self", "random", "heuristic"] = setting(
+        "self", "Whom the learner trains against. Against a fixed opponent, colours alternate."
+    )
+    permutation: int = setting(
+        0,
+        "Above 0, the learner sees the squares shuffled; each number is another order.",
+        ge=0,
+        le=10**9,
+    )
+
+
 class Own(Section):
     """What a trial uses of the user's code. The planner fills it in."""
 
     settings: dict[str, dict[str, Any]] = Field(default={})  # of each component in use
     training: str = ""  # the files that training runs, with their hashes
     scoring: dict[str, str] = Field(default={})  # the hash of each measure and opponent
+    curve_readers: list[str] = Field(default=[])  # the measures that take the trial's curves
 
 
 class Config(Section):
@@ -125,9 +140,20 @@ class Config(Section):
         ge=1,
         le=10**4,
     )
+    measure_every: int = setting(
+        0,
+        "Episodes between measurements of the heuristic score and your measures. At 0 they are "
+        "taken only at the end.",
+        ge=0,
+        le=10**7,
+    )
+    measure_games: int = setting(200, "Games for each of those scores.", ge=2, le=10**4)
+    task: Task = Task()
     q: QLearning = QLearning()
     network: Network = Network()
     evaluation: Evaluation = Evaluation()
+    # The dotted settings that change, by the number of episodes after which they do.
+    phases: dict[str, dict[str, Any]] = Field(default={})
     own: Own = Own()
     _functions: Mapping[str, Function] | None = None
 
@@ -152,12 +178,26 @@ class Config(Section):
             uses_final_games=True,
         ),
         Measure("train_seconds", "seconds", lambda t: t["seconds"], 2, more_is_better=False),
+        # The totals cannot give this one, so `store.inventory` works it out from the curves.
+        Measure(
+            "early_win_rate", "early win rate", lambda t: None, is_rate=True, is_always_shown=False
+        ),
     )
     curves: ClassVar[tuple[Curve, ...]] = ()
+
+    @model_validator(mode="after")
+    def _opponent_fits(self) -> Self:
+        if self.task.opponent != "self" and self.output_count() == 1:
+            raise ValueError(
+                "task.opponent needs q.afterstates=false. Afterstates are the opponent's "
+                "positions, which only self-play learns"
+            )
+        return self
 
     # A game provides these.
     planes: ClassVar[tuple[str, str, str, str]]
     usual_moves: ClassVar[int]  # about how long an untrained network's games are
+    most_moves: ClassVar[int] = 64
     grid: ClassVar[list[list[int]]]  # the squares in use, as rows from the top of a drawing down
 
     def new_game(self) -> "Game":
@@ -187,7 +227,12 @@ class Config(Section):
 
     def unused_settings(self) -> set[str]:
         """The keys that it declares, but does not read under its other settings."""
-        return set() if self.q.trace else {"q.cut_traces"}
+        unused = set()
+        if not self.q.trace:
+            unused.add("q.cut_traces")
+        if not self.measure_every:
+            unused.add("measure_games")
+        return unused
 
     def prototype_inputs(self) -> list[list[int]]:
         """For each SOINN, the input behind each dimension, numbered 64 * plane + square."""
@@ -208,16 +253,39 @@ class Config(Section):
     def miniature(self) -> Self:
         """A trial without the user's code that is over at once, yet calls the same kernels."""
         changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": Own()}
-        return self.model_copy(update=changes)
+        return self.model_copy(update=changes | {"phases": {}, "measure_every": 0})
 
     def rehearsal(self) -> Self:
         """A trial that is over in a moment on the CPU, and calls all of the user's components."""
         evaluation = self.evaluation.model_copy(update={"final_games": 2})
-        return self.model_copy(update={"episodes": 2, "evaluation": evaluation})
+        return self.model_copy(update={"episodes": 2, "evaluation": evaluation, "measure_every": 0})
 
     def output_count(self) -> int:
         """The network's outputs: a value for each move, or one for the position."""
-        return 1 if self.effective().get("q.afterstates") else 64
+        return 1 if self.q.afterstates and "q.afterstates" not in self.unused_settings() else 64
+
+    def phase_starts(self) -> list[int]:
+        """The numbers of episodes after which settings change, in ascending order."""
+        return sorted(map(int, self.phases))
+
+    def at(self, episode: int) -> Self:
+        """The settings in force in an episode, which is counted from 0. They have no phases."""
+        if not self.phases:
+            return self
+        tree = self.model_dump(exclude={"phases"})
+        for start in self.phase_starts():
+            changes = self.phases[str(start)] if start <= episode else {}
+            for key, value in changes.items():
+                section, _, name = key.rpartition(".")
+                branch = tree.get(section) or tree["own"]["settings"].get(section, tree)
+                branch[name] = value
+        config = self.model_validate(tree)
+        config._functions = self._functions
+        return config
+
+    def each_phase(self) -> list[Self]:
+        """The settings in force at the start, and then in each phase."""
+        return [self.at(start) for start in (0, *self.phase_starts())]
 
     def with_functions(self, functions: Mapping[str, Function]) -> Self:
         """A copy that can call the user's components, which are given by name."""
@@ -225,10 +293,14 @@ class Config(Section):
         bound._functions = functions
         return bound
 
+    def is_own(self, key: str) -> bool:
+        """Whether this setting is in use, and names a component of the user's."""
+        name = self.effective().get(key)
+        return name in self.own.settings and name not in self.own.scoring
+
     def own_function(self, key: str) -> "partial[Any] | None":
         """The user's component that this setting names, or None if it names a built-in one."""
-        name = self.effective().get(key)
-        return self.bound_function(name) if name in self.own.settings else None
+        return self.bound_function(self.effective()[key]) if self.is_own(key) else None
 
     def bound_function(self, name: str) -> "partial[Any]":
         """The user's component of this name, with its settings filled in."""
@@ -241,7 +313,7 @@ class Config(Section):
 
     def effective(self) -> dict[str, Any]:
         """The settings that this trial reads, by dotted key. The rest cannot change its result."""
-        unused = self.unused_settings()
+        unused = set.intersection(*(phase.unused_settings() for phase in self.each_phase()))
         tree = self.model_dump(exclude={"own"}) | self.own.settings
         return {key: value for key, value in flatten(tree) if key not in unused}
 

@@ -63,7 +63,9 @@ if __name__ == "__main__":
             f"soinn.max_age={rng.choice([1, 2, 12, 1000])}",
             f"soinn.cleanup_period={rng.choice([1, 7, 100, 1000])}",
             f"network.hidden={rng.choice([1, 17, 33, 130])}",
-            f"deletion.heir={rng.choice(['cosine', 'nearest'])}",
+            f"deletion.heir={rng.choice(['cosine', 'nearest', 'random', 'bounded'])}",
+            f"soinn.cleanup={rng.choice(['noise', 'noise', 'none'])}",
+            f"soinn.when_full={rng.choice(['adapt', 'skip'])}",
             f"deletion.p2_zero_weights={rng.choice(['ordinary', 'delete', 'retire'])}",
             f"q.trace={rng.choice([0, 0.5])}",
             *(

@@ -89,6 +89,18 @@ def set_plane(planes: np.ndarray, plane: int, plus: int, minus: int) -> None:
 
 
 @kernel
+def move_squares(planes: np.ndarray, places: np.ndarray) -> None:
+    """Move square i of each bitboard in int64[planes, 2] to square places[i]."""
+    for plane in range(len(planes)):
+        for side in range(2):
+            board = planes[plane, side]
+            planes[plane, side] = 0
+            while board:
+                planes[plane, side] |= 1 << places[first(board)]
+                board = rest(board)
+
+
+@kernel
 def copy_planes(destination: np.ndarray, planes: np.ndarray) -> None:
     """Copy int64[planes, 2]. A slice assignment would allocate, which kernels cannot."""
     for plane in range(len(planes)):

@@ -7,6 +7,8 @@ import numpy as np
 from dqn_dynamic.compiled.bits import count, nth
 from dqn_dynamic.compiled.jit import kernel
 
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
 
 class Purpose(IntEnum):
     """Each use of randomness has its own stream, so that none disturbs another."""
@@ -20,6 +22,8 @@ class Purpose(IntEnum):
     RULES = 6
     DROPOUT = 7
     OPENINGS = 8
+    PERMUTATION = 9
+    MEASURES = 10
 
 
 def stream(seed: int, purpose: Purpose) -> np.ndarray:
@@ -30,8 +34,14 @@ def stream(seed: int, purpose: Purpose) -> np.ndarray:
 @kernel
 def uniform(state: np.ndarray) -> float:
     """Advance a stream, and return a number from 0 up to but excluding 1."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    z = state[0]
+    state[0] += _STRIDE
+    return nth_uniform(state[0], 0)
+
+
+@kernel
+def nth_uniform(state: np.uint64, n: int) -> float:
+    """The number that a stream gives n steps after this state, without taking those steps."""
+    z = state + np.uint64(n) * _STRIDE
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53

@@ -10,6 +10,7 @@ from dqn_dynamic.config.composition import Composer, ConfFiles, resolve
 from dqn_dynamic.config.files import Entry, Layer, SweepFile
 from dqn_dynamic.config.identity import is_read_by_training
 from dqn_dynamic.config.own_code import OwnCode
+from dqn_dynamic.config.phases import changed_key, with_phases
 from dqn_dynamic.config.plan import Arm
 from dqn_dynamic.errors import BadInput, suggest
 from dqn_dynamic.registry import COMPONENTS, SETTINGS, parse_config
@@ -17,7 +18,7 @@ from dqn_dynamic.settings import nest, show
 
 _MAX_VARIANT_NAME = 100
 _DEFAULTS = {key: Entry(field.default, "the default") for key, field in SETTINGS.items()}
-_SECTIONS = {key.partition(".")[0] for key in SETTINGS if "." in key}
+_SECTIONS = {key.partition(".")[0] for key in SETTINGS if "." in key} | {"phases"}
 
 
 @dataclass(frozen=True)
@@ -89,17 +90,15 @@ class ArmMaker:
             _DEFAULTS | self._code.defaults | values | {"variant": Entry(name, "variant")}
         )
         self._check_keys(values, {key.partition(".")[0] for key in referred} | composed.anchors)
-        config = _validated(values)
-        config = config.model_copy(update={"own": self._code.used_by(config, values)})
+        config = with_phases(values, self._configured, self._code.rule_settings())
 
         settings = config.effective()
         choices: dict[str, Any] = {
             k: v for k, v in composed.choices.items() if k != "variant" and v is not None
         }
         choices |= {k: v.value for k, v in groups.items() if isinstance(v.value, list)}
-        choices |= {
-            key: values[key].value for key in point if key not in self._known | groups.keys()
-        }
+        helpers = [key for key in point if changed_key(key) not in self._known | groups.keys()]
+        choices |= {key: values[key].value for key in helpers}
         meaning = self._meaning_of(name, composed.variant) if has_file else {}
         departures = {
             key: (settings | choices).get(key)
@@ -109,8 +108,15 @@ class ArmMaker:
             and (key in settings or (key in meaning and said.value is True))
             and (settings | choices).get(key) != said.value
         }
+        for key in sorted(settings.keys() - self._known - entry.keys()):  # those of the phases
+            if (said := meaning.get(changed_key(key))) and said.value != settings[key]:
+                departures[key] = settings[key]
         own_choices = {key: value for key, value in choices.items() if settings.get(key) != value}
         return ArmDraft(config, own_choices, {*settings, *groups, *referred}, departures)
+
+    def _configured(self, values: Layer) -> Config:
+        config = _validated(values)
+        return config.model_copy(update={"own": self._code.used_by(config, values)})
 
     def _checked_name(self, choice: Entry) -> str:
         name = str(choice.value)
@@ -135,10 +141,13 @@ class ArmMaker:
 
     def _check_keys(self, values: Layer, helpers: set[str]) -> None:
         """Keys of the user's own are for interpolations and aliases to refer to."""
-        for key, entry in values.items():
+        for typed_key, entry in values.items():
+            key = changed_key(typed_key)
             head, _, rest = key.partition(".")
             if key in self._known or (head in helpers - _SECTIONS) or entry.value == {}:
                 continue
+            if head == "phases":
+                raise BadInput(f"{entry.origin}: a phase's key is like phases.5000.q.epsilon.")
             if rest in SETTINGS and self.is_group(head):
                 raise BadInput(f"{entry.origin}: to set {rest}, begin with `# @package _global_`.")
             hint = suggest(key, {*self._known, *self._files.groups()})

@@ -20,7 +20,12 @@ _INSTEAD_OF_HYDRA_KEYS = {
     "sweeper": "List the values under `axes:` in a sweep file, or on the command line",
     "searchpath": "Name the folder with --config-dir",
 }
-_SECTIONS = ("question", "axes", "settings", "variants", "compare", "code", "tune")
+_SECTIONS = ("question", "axes", "settings", "variants", "compare", "code", "tune", "phases")
+_SHAPES = {
+    "question": "one line of text",
+    "code": "a list of files",
+    "phases": "indented lines such as `5000: {q.epsilon: 0.05}`",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -201,18 +206,18 @@ def parse_sweep(text: str, where: str) -> SweepFile:
                 )
             case ("axes" | "settings" | "compare" | "tune" as section, _, *_):
                 _add(getattr(sweep, section), keys[1:], entry)
+            case ("phases", _, _, *_):
+                _add(sweep.settings, keys, entry)
             case ("variants", name) if not entry.value:
                 sweep.variants[name] = {}
             case ("variants", name, _, *_):
                 _add(sweep.variants.setdefault(name, {}), keys[2:], entry)
                 if keys[2] in ("variant", "seed"):
                     raise BadInput(f"{entry.origin}: a variant cannot set {keys[2]}.")
-            case ("settings" | "variants" | "compare",) if not entry.value:
+            case ("settings" | "variants" | "compare" | "phases",) if not entry.value:
                 pass
             case (section, *_) if section in _SECTIONS:
-                shape = {"question": "one line of text", "code": "a list of files"}.get(
-                    section, "indented `key: value` lines"
-                )
+                shape = _SHAPES.get(section, "indented `key: value` lines")
                 raise BadInput(f"{entry.origin}: {'.'.join(keys)} takes {shape}.")
             case _ if is_hydra_key(".".join(keys)):
                 sweep.notes.append(note_on_hydra_key(".".join(keys), entry.origin))

@@ -45,6 +45,8 @@ def arm_id(config: Config, code: str) -> str:
     for name, sources in config.own.scoring.items():
         own_settings = {key: training.pop(f"{name}.{key}") for key in config.own.settings[name]}
         ending[name] = [sources, own_settings]
+    if config.measure_every:  # Its curves then depend on these, and cannot be added afterwards.
+        training |= ending
     return digest([code, training])[:TRAINING_DIGITS] + digest([config.episodes, ending])[:6]
 
 

@@ -26,7 +26,7 @@ from dqn_dynamic.registry import MEASURES, SETTINGS
 from dqn_dynamic.settings import Section, choices_of, kind_of
 from dqn_dynamic.training.rehearsal import rehearse
 from dqn_dynamic.usercode.loading import FrozenCode, located
-from dqn_dynamic.usercode.marks import ARGUMENTS, SCORING, Function, Mark, mark_of
+from dqn_dynamic.usercode.marks import ARGUMENTS, RULES, SCORING, Function, Mark, mark_of
 from dqn_dynamic.usercode.sources import (
     DATA,
     FOLDER,
@@ -40,11 +40,11 @@ from dqn_dynamic.usercode.sources import (
     variable_source,
 )
 
+_PLUGGABLE = {key: field for key, field in SETTINGS.items() if kind_of(field)}
 # Settings, columns and curves that a name of the user's would be mistaken for.
 _TAKEN = {
     *(key.partition(".")[0] for key in SETTINGS),
-    *(choice for field in SETTINGS.values() if kind_of(field) for choice in choices_of(field)),
-    *(*MEASURES, "random", "heuristic", "own", "compare", "tune", "hydra", "defaults"),
+    *(*MEASURES, "random", "heuristic", "own", "phases", "compare", "tune", "hydra", "defaults"),
     *("weights_sha256", "cpu", "model", "code", "in_plan", "arm", "seeds", "failed", "episode"),
     *("win_rate", "td_error", "nodes", "shock"),
 }
@@ -87,13 +87,22 @@ class OwnCode:
 
     def used_by(self, config: Config, values: Layer) -> Own:
         """The components that `config` uses, with their hashes and their settings in `values`."""
-        pluggable = [key for key in config.effective() if kind_of(SETTINGS[key])]
+        pluggable = [key for key in config.effective() if key in _PLUGGABLE]
         rules = [values[key].value for key in pluggable if self._is_users(key, values[key])]
         return Own(
             settings={name: self._settings(name, values) for name in (*rules, *self._scorers)},
             training=" ".join(sorted({self._training_hashes[name] for name in rules})),
             scoring=dict.fromkeys(self._scorers, self._scoring_hash),
+            curve_readers=[n for n in self._scorers if _reads_curves(self._components[n].function)],
         )
+
+    def rule_settings(self) -> set[str]:
+        """The dotted keys of the settings of the clean-ups, heirs and nominees."""
+        return {
+            key
+            for key in self.defaults
+            if self._components[key.partition(".")[0]].mark.kind in RULES
+        }
 
     def opponent(self, name: str) -> Function | None:
         """The opponent of this name, if the code has one."""
@@ -132,6 +141,8 @@ class OwnCode:
         origin = f"{source.path}, line {code.co_firstlineno}" if code else source.path
         measures = {"measure": [name], "opponent": [f"{name}_score"]}.get(mark.kind, mark.counters)
         taken = _TAKEN | self._components.keys() | {measure.name for measure in self.measures}
+        if mark.kind not in SCORING:
+            taken |= {choice for field in _PLUGGABLE.values() for choice in choices_of(field)}
         for new_name in dict.fromkeys([name, *measures]):
             if not re.fullmatch(r"[A-Za-z]\w{0,60}", str(new_name), re.ASCII):
                 raise BadInput(
@@ -146,9 +157,17 @@ class OwnCode:
         self.measures += [Measure.own(m, mark.is_rate, mark.more_is_better) for m in measures]
 
 
+def _reads_curves(function: Function) -> bool:
+    """Whether its second parameter is `curves`, with no default that would make it a setting."""
+    second = list(inspect.signature(function).parameters.values())[1:2]
+    return any(p.name == "curves" and p.default is p.empty for p in second)
+
+
 def _settings_of(function: Function, mark: Mark, origin: str) -> type[Section]:
     """A model of the function's parameters that have defaults."""
     expected = ARGUMENTS[mark.kind]
+    if mark.kind == "measure" and _reads_curves(function):
+        expected = ("model", "curves")
     parameters = inspect.signature(function).parameters.values()
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
     others = [p for p in parameters if p.name not in defaults]

@@ -40,6 +40,21 @@ class Arm:
         """The settings that its trials read, by dotted key."""
         return {k: v for k, v in self.config.effective().items() if k != "seed"} | self.choices
 
+    @cached_property
+    def beginnings(self) -> dict[int, "Arm"]:
+        """The arms that train just as this one does, by the last episode for which that holds.
+
+        Those are this arm, and this arm without its later phases.
+        """
+        config = self.config
+        arms: dict[int, Arm] = {config.episodes: self}
+        for start in config.phase_starts():
+            phases = {key: changes for key, changes in config.phases.items() if int(key) < start}
+            before = config.model_copy(update={"phases": phases})
+            arm = replace(self, id=arm_id(before, self.code), config=before)
+            arms.setdefault(min(start, config.episodes), arm)
+        return arms
+
 
 @dataclass(frozen=True)
 class Trial:

@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dqn_dynamic.compiled.random import Purpose
+from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Damaged
 
 Arrays = dict[str, np.ndarray]
@@ -57,6 +59,9 @@ class Learner(Protocol):
     def write_counters(self, row: np.ndarray) -> None:
         """After each episode, write what `Config.counters` declares into a row of int32 zeros."""
 
+    def hidden_units(self) -> np.ndarray:
+        """float32[hidden]: the last hidden layer's activations for the position evaluated last."""
+
     def state(self) -> Arrays:
         """All that changes in training."""
 
@@ -88,6 +93,16 @@ class Hooks(Protocol):
 
     def counted(self) -> dict[str, float]:
         """Measures to add to the trial's summary."""
+
+
+def square_places(config: Config) -> np.ndarray:
+    """int64[64]: where in its planes the learner sees each square, under `task.permutation`."""
+    places = np.arange(64)
+    if config.task.permutation:
+        rng = np.random.default_rng([config.seed, Purpose.PERMUTATION, config.task.permutation])
+        squares = np.ravel(config.grid)
+        places[squares] = rng.permutation(squares)
+    return places
 
 
 def arrays_in(parts: Any, prefix: str = "") -> Arrays:
@@ -126,6 +141,8 @@ def upgraded(stored: Arrays, fresh: Arrays) -> Arrays:
     state = {name: stored[old] for old, name in names.items() if name}
     if "features.memory" in stored:
         state |= {name: array for name, array in fresh.items() if name.startswith(_NEW_IN_PATCHES)}
+    if "replay.after" in stored:  # Version 0.2.0 read the legal moves from their plane.
+        state.setdefault("replay.legal", stored["replay.after"][:, 1:2])
     return state
 
 

@@ -17,12 +17,11 @@ import numpy as np
 
 from dqn_dynamic.compiled.jit import jitable, kernel
 from dqn_dynamic.compiled.vectors import absolute_sum, blend, dot, fill, squared_distance
-from dqn_dynamic.learners.soinn.graph import END, NONE, Deletion, Event, Input, Soinn
-from dqn_dynamic.learners.soinn.settings import CAUSES
+from dqn_dynamic.learners.soinn.deletion import Deletion, Event, Rule
+from dqn_dynamic.learners.soinn.graph import END, NONE, Cause, Input, Soinn
 
 FEWEST_NODES = 2
 _NEIGHBOUR_SLOWDOWN = 100
-_ISOLATED, _NOISE, _NOMINATED = range(len(CAUSES))
 
 
 # The Adjusted SOINN
@@ -36,12 +35,12 @@ def learn_input(soinn: Soinn, x: Input) -> int:
         return soinn.insert(x.dense)
     winner = soinn.counts.winner
     runner_up = soinn.find_runner_up()
-    is_full = soinn.counts.nodes + soinn.counts.retired == soinn.max_nodes
-    if is_full or (_covers(soinn, winner, x) and _covers(soinn, runner_up, x)):
+    adapts_to_all = soinn.is_full() and not soinn.skips_when_full
+    if adapts_to_all or (_covers(soinn, winner, x) and _covers(soinn, runner_up, x)):
         soinn.edges.connect(winner, runner_up)
         _reinforce(soinn, winner, x)
         return NONE
-    return soinn.insert(x.dense)
+    return NONE if soinn.is_full() else soinn.insert(x.dense)
 
 
 @jitable
@@ -80,17 +79,22 @@ def _reinforce(soinn: Soinn, winner: int, x: Input) -> None:
         if edges.age[edge] > soinn.max_age:
             edges.cut(link)
             if edges.degree[neighbour] == 0:
-                soinn.mark(neighbour)
+                soinn.mark(neighbour, Cause.ISOLATED)
         link = following
     soinn.prototypes.finish_pulls(x, soinn.counts.extent)
 
 
 @jitable
-def _mark_noise(soinn: Soinn) -> None:
-    """Mark the nodes with at most one neighbour. If too few remain, spare those with most wins."""
-    for slot in range(soinn.counts.extent):
-        if soinn.survives(slot) and soinn.edges.degree[slot] <= 1:
-            soinn.mark(slot)
+def _clean_up(soinn: Soinn, k: int, deletion: Deletion) -> None:
+    """Mark what `soinn.cleanup` says. If too few nodes remain, spare those with the most wins."""
+    if deletion.cleanup == Rule.NOISE:
+        for slot in range(soinn.counts.extent):
+            if soinn.survives(slot) and soinn.edges.degree[slot] <= 1:
+                soinn.mark(slot, Cause.NOISE)
+    elif deletion.cleanup == Rule.LEAST_USED and soinn.is_full():
+        _mark_least_used(soinn, deletion.least_used_min_age)
+    elif deletion.cleanup == Rule.OWN:
+        deletion.ask(Event.CLEAN_UP, k, NONE)
     while soinn.counts.marked and soinn.survivor_count() < FEWEST_NODES:
         spared = most_wins = 0
         for slot in range(soinn.counts.extent):
@@ -98,6 +102,21 @@ def _mark_noise(soinn: Soinn) -> None:
                 spared = slot
                 most_wins = soinn.wins[slot]
         soinn.unmark(spared)
+
+
+@jitable
+def _mark_least_used(soinn: Soinn, min_age: int) -> None:
+    """Of the nodes that are old enough, mark the one with the fewest wins for its age."""
+    least_used = NONE
+    least_use = np.inf
+    for slot in range(soinn.counts.extent):
+        if soinn.survives(slot) and soinn.age_of(slot) >= min_age:
+            use = soinn.wins[slot] / soinn.age_of(slot)
+            if use < least_use:
+                least_used = slot
+                least_use = use
+    if least_used != NONE:
+        soinn.mark(least_used, Cause.LEAST_USED)
 
 
 # Eq. (4): N_i = d(x, winner) / d(x, i)
@@ -135,25 +154,36 @@ def td_step(
 @jitable
 def prune(soinn: Soinn, k: int, weights: np.ndarray, deletion: Deletion) -> None:
     """Run SOINN k's clean-up if it is due, then delete all of its marked nodes together."""
-    deletion.report(Event.MARKED, k, NONE, _ISOLATED)
     if soinn.cleanup_is_due():
-        _mark_noise(soinn)
-        deletion.report(Event.MARKED, k, NONE, _NOISE)
-        if deletion.p2:
-            _nominate(soinn, k, weights, deletion)
-            deletion.report(Event.MARKED, k, NONE, _NOMINATED)
-    deletion.tally[0].deletions += soinn.counts.marked
+        _clean_up(soinn, k, deletion)
+        _nominate(soinn, k, weights, deletion)
     for slot in range(soinn.counts.extent):
         if soinn.marked[slot]:
-            deletion.report(Event.DYING, k, slot, 0)
-            heir = _inherit(soinn, k, weights, deletion, slot) if deletion.p1 else NONE
+            deletion.report(Event.DYING, k, slot, NONE)
+            heir = _inherit(soinn, k, weights, deletion, slot)
             fill(weights[slot], 0.0)  # The slot's next node must start without influence.
             soinn.remove(slot)
+            deletion.tally[0].deletions += 1
             deletion.report(Event.DIED, k, slot, heir)
-    if deletion.has_own_heir or deletion.has_own_nominee:  # They may have written to empty slots.
+    if len(deletion.recent):  # A user's rule may have written to empty slots.
         for slot in range(len(weights)):
             if not soinn.alive[slot]:
                 fill(weights[slot], 0.0)
+
+
+@jitable
+def _random_survivor(soinn: Soinn, deletion: Deletion, min_age: int) -> int:
+    """One of the surviving nodes that are old enough, or NONE. It is the control for p1 and p2."""
+    candidates = 0
+    for slot in range(soinn.counts.extent):
+        candidates += soinn.survives(slot) and soinn.age_of(slot) >= min_age
+    to_skip = deletion.draw(candidates)
+    for slot in range(soinn.counts.extent):
+        if soinn.survives(slot) and soinn.age_of(slot) >= min_age:
+            if to_skip == 0:
+                return slot
+            to_skip -= 1
+    return NONE
 
 
 # p1: the survivor with the most similar weights inherits a dying node's
@@ -162,24 +192,41 @@ def prune(soinn: Soinn, k: int, weights: np.ndarray, deletion: Deletion) -> None
 @jitable
 def _inherit(soinn: Soinn, k: int, weights: np.ndarray, deletion: Deletion, dying: int) -> int:
     """Add the dying node's weights to its heir's. Returns the heir, or NONE."""
-    if absolute_sum(weights[dying]) == 0:
+    if deletion.heir == Rule.NONE or absolute_sum(weights[dying]) == 0:
         return NONE
-    if deletion.has_own_heir:
+    if deletion.heir == Rule.OWN:
         return deletion.ask(Event.INHERIT, k, dying)
+    if deletion.heir == Rule.RANDOM:
+        heir = _random_survivor(soinn, deletion, 0)
+    else:
+        heir = _most_similar(soinn, weights, deletion, dying)
+    if heir != NONE:
+        blend(weights[heir], 1.0, weights[dying], 1.0)
+    return heir
+
+
+@jitable
+def _most_similar(soinn: Soinn, weights: np.ndarray, deletion: Deletion, dying: int) -> int:
     heir = NONE
     highest = -np.inf
     for slot in range(soinn.counts.extent):
         if soinn.survives(slot):
-            if deletion.nearest_inherits:
+            if deletion.heir == Rule.NEAREST:
                 similarity = -soinn.prototypes.between(dying, slot)
             else:
                 similarity = _projection(weights[dying], weights[slot])
-            if similarity > highest:
+            if similarity > highest and _has_room(weights[slot], weights[dying], deletion):
                 heir = slot
                 highest = similarity
-    if heir != NONE:
-        blend(weights[heir], 1.0, weights[dying], 1.0)
     return heir
+
+
+@jitable
+def _has_room(heir: np.ndarray, dying: np.ndarray, deletion: Deletion) -> bool:
+    """The bounded heir passes over a node whose weights would get longer than the limit."""
+    if deletion.heir != Rule.BOUNDED:
+        return True
+    return dot(heir, heir) + 2 * dot(heir, dying) + dot(dying, dying) <= deletion.max_norm**2
 
 
 @kernel
@@ -194,10 +241,13 @@ def _projection(dying: np.ndarray, other: np.ndarray) -> float:
 
 @jitable
 def _nominate(soinn: Soinn, k: int, weights: np.ndarray, deletion: Deletion) -> None:
-    if deletion.has_own_nominee:
-        nominee = deletion.ask(Event.NOMINATE, k, NONE)
-    else:
+    nominee = NONE
+    if deletion.nominee == Rule.WEAKEST:
         nominee = _weakest(soinn, weights, deletion)
+    elif deletion.nominee == Rule.RANDOM:
+        nominee = _random_survivor(soinn, deletion, deletion.p2_min_age)
+    elif deletion.nominee == Rule.OWN:
+        nominee = deletion.ask(Event.NOMINATE, k, NONE)
     if nominee != NONE:
         _decide(soinn, deletion, nominee, soinn.edges.degree[nominee] <= deletion.p2_max_neighbours)
 
@@ -208,8 +258,7 @@ def _weakest(soinn: Soinn, weights: np.ndarray, deletion: Deletion) -> int:
     nominee = NONE
     least = np.inf
     for slot in range(soinn.counts.extent):
-        age = soinn.counts.inputs_seen - soinn.born[slot]
-        if soinn.survives(slot) and age >= deletion.p2_min_age:
+        if soinn.survives(slot) and soinn.age_of(slot) >= deletion.p2_min_age:
             strength = absolute_sum(weights[slot])
             if strength == 0 and deletion.p2_deletes_zeros:
                 if _decide(soinn, deletion, slot, True) and deletion.p2_retires_zeros:
@@ -227,5 +276,5 @@ def _decide(soinn: Soinn, deletion: Deletion, nominee: int, is_dispensable: bool
     is_accepted = is_dispensable and soinn.survivor_count() > FEWEST_NODES
     if is_accepted:
         deletion.tally[0].accepted += 1
-        soinn.mark(nominee)
+        soinn.mark(nominee, Cause.P2)
     return is_accepted

@@ -253,6 +253,9 @@ class QNetwork(NamedTuple):
     def write_counters(self, row: np.ndarray) -> None:
         self.features.write_counters(row)
 
+    def hidden_units(self) -> np.ndarray:
+        return self.activations[: self.hidden].copy()
+
     def layers(self) -> Arrays:
         """Views of the weights, in torch's layout and under the names of a stored model."""
         self.layer1.flush()

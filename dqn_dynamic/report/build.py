@@ -25,7 +25,7 @@ from dqn_dynamic.store.table import comparisons_csv, to_csv
 _BRIEF = "brief-"  # begins the stamp of a page without figures
 _FIGURES = (
     *("win_rate", "win_rate_by_time", "differences", "sensitivity", "soinn", "shock"),
-    *("prototypes", "tuning_progress", "tuning_settings"),
+    *("measures", "prototypes", "tuning_progress", "tuning_settings"),
 )
 # Only these are ever removed, since users keep files of their own among them.
 _OUR_FILES = (

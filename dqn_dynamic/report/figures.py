@@ -14,6 +14,7 @@ from matplotlib.figure import Figure, SubFigure
 from dqn_dynamic import archive
 from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
+from dqn_dynamic.component import MEASURED
 from dqn_dynamic.config.panels import Panel, colours
 from dqn_dynamic.config.plan import NAMED_AXES, Arm
 from dqn_dynamic.config.question import Range
@@ -27,7 +28,8 @@ from dqn_dynamic.store.results import Comparison
 from dqn_dynamic.store.table import Row, to_csv
 
 _MOST_SERIES, _MOST_PANELS, _MOST_COLUMNS = 12, 24, 4
-_MOST_PAIRS, _MOST_SOINN_ROWS, _MOST_AXES = 60, 8, 4
+_MOST_PAIRS, _MOST_AXES = 60, 4
+_MOST_TABLE_ROWS, _MOST_TABLE_COLUMNS = 8, 6
 _CURVE_POINTS = 200
 _BOARD_COLUMNS, _MOST_BOARD_ROWS, _BOARD_PITCH = 8, 6, 9
 _LINE = 0.14  # inches for a line of text
@@ -78,6 +80,12 @@ class Figures:
         paces = [seconds[arm] / arm.config.episodes for arm in self._arms]
         if max(paces) > 1.5 * min(paces):
             yield "win_rate_by_time", self._by_panel(self._arms, "win_rate", by_time=True)
+        if measured := [arm for arm in self._arms if arm.config.measure_every]:
+            titles = {
+                MEASURED + name: m.title.capitalize() for name, m in self._plan.measures.items()
+            }
+            if titles := self._with_values(measured, titles):
+                yield "measures", self._curve_table(measured, titles)
         if any(comparison.estimate.seeds for comparison in self._summary.comparisons):
             yield "differences", self._differences()
         if keys := [key for key in self._plan.varying if key not in NAMED_AXES]:
@@ -86,7 +94,8 @@ class Figures:
         if recorded := [arm for arm in growing if arm.settings["deletion.record"]]:
             yield "shock", self._by_panel(recorded, "shock")
         if growing:
-            yield "soinn", self._soinn_activity(growing)
+            titles = {c.name: c.title for c in growing[0].config.curves if c.name != "shock"}
+            yield "soinn", self._curve_table(growing, self._with_values(growing, titles))
             yield "prototypes", self._prototypes(growing[0])
 
     def _panels_of(self, arms: list[Arm], along: str = "") -> list[Panel]:
@@ -114,7 +123,7 @@ class Figures:
 
     def _read_curves(self, arm: Arm) -> Arrays:
         """Each of the arm's curves, as [seeds, points]."""
-        steps = sample_steps(arm.config.episodes, _CURVE_POINTS)
+        steps = sample_steps(arm.config, _CURVE_POINTS)
         results = self._results.finished(arm).values()
         by_seed = [read_sampled(result.path, steps, arm.config) for result in results]
         return {name: np.array([curves[name] for curves in by_seed]) for name in by_seed[0]}
@@ -136,22 +145,26 @@ class Figures:
             axes.set_ylim(bottom=0)
         return drawn
 
-    def _soinn_activity(self, arms: list[Arm]) -> Drawn:
-        """A row for each panel, and a column for each of the learner's own curves."""
-        panels = self._panels_of(arms)[:_MOST_SOINN_ROWS]
-        titles = {
-            curve.name: curve.title
-            for arm in arms
-            for curve in arm.config.curves
-            if curve.name != "shock" and np.isfinite(self._curves(arm)[curve.name]).any()
-        }
+    def _with_values(self, arms: list[Arm], titles: dict[str, str]) -> dict[str, str]:
+        """The titles of the first few of these curves that any of the arms has a value of."""
+        names = [name for name in titles if any(self._has_curve(arm, name) for arm in arms)]
+        return {name: titles[name] for name in names[:_MOST_TABLE_COLUMNS]}
+
+    def _has_curve(self, arm: Arm, name: str) -> bool:
+        return bool(np.isfinite(self._curves(arm).get(name, np.nan)).any())
+
+    def _curve_table(self, arms: list[Arm], titles: dict[str, str]) -> Drawn:
+        """A row for each panel, and a column for each curve in `titles`."""
+        panels = self._panels_of(arms)[:_MOST_TABLE_ROWS]
         drawn = Drawn(0.5 + 1.7 * len(panels), _left_out(arms, panels))
         self._add_legend(drawn.figure, panels)
         grid = drawn.figure.subplots(len(panels), len(titles), squeeze=False, sharey="col")
         for column, (name, title) in zip(grid.T, titles.items(), strict=True):
             for axes, panel in zip(column, panels, strict=True):
                 self._draw_curves(drawn, axes, panel, name)
-            column[0].set(title=wrapped(title, 1 / len(titles)), ylim=(0, None))
+            column[0].set_title(wrapped(title, 1 / len(titles)))
+            if not name.startswith(MEASURED):
+                column[0].set_ylim(bottom=0)
             column[-1].set_xlabel("Episodes")
             if "acceptance" in name:
                 _keep_within_rates(column[0])
@@ -162,15 +175,23 @@ class Figures:
     def _draw_curves(
         self, drawn: Drawn, axes: Any, panel: Panel, curve: str, by_time: bool = False
     ) -> None:
-        """Draws each arm's mean with its band."""
+        """Draws each arm's mean with its band, and a dotted line where a phase starts."""
+        for start in {start for arm in panel.arms for start in arm.config.phase_starts()}:
+            if not by_time:
+                axes.axvline(
+                    start, color="grey", linestyle=":", linewidth=0.9, gid=f"phase-{start}"
+                )
         for index, arm in enumerate(panel.arms):
-            curves = self._curves(arm)
-            if not np.isfinite(curves.get(curve, np.nan)).any():
+            if not self._has_curve(arm, curve):
                 continue
-            steps = sample_steps(arm.config.episodes, _CURVE_POINTS)
-            x = curves["seconds"].mean(0) if by_time else steps
-            mean, margin = mean_and_margin(curves[curve])
+            curves = self._curves(arm)
+            has_value = np.isfinite(curves[curve]).any(0)
+            x = curves["seconds"].mean(0) if by_time else sample_steps(arm.config, _CURVE_POINTS)
+            x = x[has_value]
+            mean, margin = mean_and_margin(curves[curve][:, has_value])
             style = {"markevery": (3 * index % len(x), 33)} | self._style(arm)
+            if len(x) == 1:
+                style["marker"] = "o"
             axes.plot(x, mean, gid=f"curve-{drawn.figure.axes.index(axes)}-{index}", **style)
             axes.fill_between(x, mean - margin, mean + margin, fc=style["color"], alpha=0.15)
             names = {"arm": self._plan.label(arm), "curve": curve}
@@ -236,10 +257,11 @@ class Figures:
     def _sensitivity(self, keys: list[str]) -> Drawn:
         """For each axis, a panel for each combination of the others, so that nothing is pooled."""
         measure = self._summary.asked[0]
-        grids = {key: self._panels_of(self._arms, along=key) for key in keys}
+        arms = [a for a in self._plan.arms if a in self._arms or self._results.failed(a)]
+        grids = {key: self._panels_of(arms, along=key) for key in keys}
         heights = list(map(_height, grids.values()))
         by_series = [p for key in keys if key not in self._panels.series_keys for p in grids[key]]
-        drawn = Drawn(sum(heights), _left_out(self._arms, *grids.values()))
+        drawn = Drawn(sum(heights), _left_out(arms, *grids.values()))
         self._add_legend(drawn.figure, by_series)
         parts = drawn.figure.subfigures(len(keys), squeeze=False, height_ratios=heights).flat
         for part, (key, grid) in zip(parts, grids.items(), strict=True):
@@ -261,16 +283,20 @@ class Figures:
                 number = self._summary.mean(arm, measure)
                 mean, margin = np.array([number.value, number.margin], float)
                 series = "" if key in self._panels.series_keys else self._panels.series(arm)
-                lines[series].append((x, mean, margin))
+                failed = len(self._results.failed(arm))
+                lines[series].append((x, mean, margin, failed))
                 names = {"axis": key, "value": tick, "arm": self._plan.label(arm)}
                 ends = {"low": mean - margin, "high": mean + margin}
-                drawn.record(**names, measure=measure, mean=mean, **ends)
+                drawn.record(**names, measure=measure, mean=mean, **ends, failed=failed)
         for index, (series, points) in enumerate(lines.items()):
-            at, means, margins = np.transpose(points)
+            at, means, margins, failures = np.transpose(points)
             at += 0.04 * (index - (len(lines) - 1) / 2)
             style = self._styles.get(series, {"color": rcParams["text.color"]})
             axes.vlines(at, means - margins, means + margins, style["color"], lw=0.9)
             axes.plot(at, means, **(style | {"marker": style.get("marker") or "o"}))
+            near_the_floor = {"transform": axes.get_xaxis_transform(), "c": style["color"]}
+            crosses = np.where(failures > 0, 0.04 + 0.05 * (index % 4), np.nan)
+            axes.plot(at, crosses, "x", ms=6, mew=1.5, **near_the_floor)
         _name_ticks(axes, ticks)
 
     # Prototypes

@@ -35,7 +35,10 @@ _AS_IN_THE_PAPER = {
     "q.afterstates": False,
     "sparsity.l1": 0,
     "sparsity.group_lasso": 0,
+    "soinn.freeze_after": 0,
+    "task.opponent": "self",
     "deletion.heir": "cosine",
+    "deletion.nominee": "weakest",
     "deletion.p2_zero_weights": "ordinary",
 }
 _MOST_PAIRS = 10_000
@@ -56,7 +59,7 @@ def mean_of(values: Collection[float], measure: Measure) -> Number:
     if not values:
         return Number(None, 0)
     mean, margin = map(float, mean_and_margin(np.array(list(values))))
-    return Number(mean, measure.digits or 0, None if math.isnan(margin) else margin)
+    return Number(mean, measure.digits, None if math.isnan(margin) else margin)
 
 
 def unseen_percent(estimate: Estimate) -> Number:
@@ -121,9 +124,7 @@ class Summary:
         valued = {name for values in summaries for name in values if values[name] is not None}
         if not any(arm.config.prototype_inputs() for arm in self.plan.arms):
             valued.discard("mean_nodes")  # Version 0.1.0 stored a 0 there.
-        others = [
-            m for m in self.plan.measures.values() if m.name in valued and m.digits is not None
-        ]
+        others = [m for m in self.plan.measures.values() if m.name in valued and m.is_always_shown]
         others.sort(key=lambda measure: (not measure.is_rate, measure.name == "train_seconds"))
         return list(dict.fromkeys([*self.asked, *others]))
 
@@ -302,7 +303,7 @@ class Summary:
 def paired_means(comparison: Comparison) -> list[Number]:
     """The arm's mean and the reference's, over the seeds of their difference."""
     estimate = comparison.estimate
-    digits = (comparison.measure.digits or 0) + 1
+    digits = comparison.measure.digits + 1
     means = estimate.arm_mean, estimate.reference_mean
     return [Number(mean if estimate.seeds else None, digits) for mean in means]
 

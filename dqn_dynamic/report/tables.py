@@ -80,7 +80,7 @@ def difference(estimate: Estimate, measure: Measure, has_unit: bool = True) -> N
     ends = scale * estimate.low, scale * estimate.high
     edges = 0, scale * estimate.rule.margin
     distances = [abs(abs(end) - edge) for end in ends for edge in edges]
-    digits = 2 if measure.is_rate else (measure.digits or 0) + 1
+    digits = 2 if measure.is_rate else measure.digits + 1
     while digits < 8 and any(1e-12 < distance < 10**-digits / 2 for distance in distances):
         digits += 1
     suffix = f" {unit}" if unit and has_unit else ""

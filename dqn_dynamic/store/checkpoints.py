@@ -30,6 +30,7 @@ class Start:
 
     path: Path
     episode: int
+    trial: Trial  # the one that it is for, without the phases that come after it
     obstacle: str  # why the trial cannot go on from it, if so
 
 
@@ -49,10 +50,12 @@ class Starts:
     def of(self, trial: Trial) -> list[Start]:
         """The trial's starts, with the best first."""
         starts = []
-        for path in self._paths.get(trial.training, ()):
-            meta = self._inventory.attempt(path, read_trial)
-            if meta and meta["episode"] <= trial.arm.config.episodes and not meta.get("divergence"):
-                starts.append(Start(path, meta["episode"], _obstacle(trial, meta)))
+        for last_episode, arm in trial.arm.beginnings.items():
+            beginning = Trial(arm, trial.seed)
+            for path in self._paths.get(beginning.training, ()):
+                meta = self._inventory.attempt(path, read_trial)
+                if meta and meta["episode"] <= last_episode and not meta.get("divergence"):
+                    starts.append(Start(path, meta["episode"], beginning, _obstacle(trial, meta)))
         own = self._inventory.checkpoints.get(trial.key)
         return sorted(starts, key=lambda s: (bool(s.obstacle), -s.episode, s.path != own))
 
@@ -80,7 +83,9 @@ class Checkpoint:
         self._saved_episode = 0  # where the segments on disk end
         self._is_saved = True
         for start in starts.of(trial):
-            if not start.obstacle and inventory.attempt(start.path, self._resume):
+            if not start.obstacle and inventory.attempt(
+                start.path, partial(self._resume, start.trial)
+            ):
                 break
 
     def advance(self, snapshot: bytes, curves: bytes) -> None:
@@ -91,6 +96,10 @@ class Checkpoint:
             self._is_saved = False
             if curves:
                 self._unsaved.append((self.episode, curves))
+
+    def curves(self) -> bytes:
+        """An archive of the curves so far, or nothing before the first episode."""
+        return archive.pack({}, _joined(self._segments)) if self.episode else b""
 
     def save(self) -> None:
         """Writes the checkpoint, if the trial has moved on since the last time."""
@@ -111,16 +120,10 @@ class Checkpoint:
         """Writes the result, whose last slice has been taken, and removes the checkpoint."""
         self._folder.check_in_place()
         path = self._folder.result(self._trial.name)
-        meta = archive.read_meta(self.snapshot)
-
-        def segments() -> Iterator[bytes]:
-            yield from saved_segments(self._path, self._saved_episode)
-            yield from (data for _, data in self._unsaved)
-
-        curves = ((f"curves/{name}", array) for name, array in _joined(segments))
+        curves = ((f"curves/{name}", array) for name, array in _joined(self._segments))
         archive.write(path, self.snapshot, curves)
         self._replace_checkpoint(None)
-        return Result(path, meta["summary"], meta["provenance"])
+        return Result.read(path, archive.read_meta(self.snapshot))
 
     def fail(self, reason: str, trace: str, diverged: bool) -> Failure:
         """Writes the failure. The checkpoint stays, for a later try to go on from."""
@@ -131,9 +134,13 @@ class Checkpoint:
         archive.write(path, archive.versioned_json(record | {"reason": reason, "trace": trace}))
         return Failure(path, reason, diverged)
 
-    def _resume(self, path: Path) -> bool:
+    def _segments(self) -> Iterator[bytes]:
+        yield from saved_segments(self._path, self._saved_episode)
+        yield from (data for _, data in self._unsaved)
+
+    def _resume(self, trial: Trial, path: Path) -> bool:
         meta = read_trial(path, verify=True)
-        check_holds(self._trial, meta, path, skip=("episodes", "evaluation."))
+        check_holds(trial, meta, path, skip=("episodes", "evaluation."))
         self._unsaved = [(meta["episode"], archive.pack({}, _records(path)))]
         self.snapshot = read_snapshot(path)
         self.episode = meta["episode"]

@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from dqn_dynamic import archive
-from dqn_dynamic.component import Config
+from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.errors import Damaged
 
 Arrays = dict[str, np.ndarray]
@@ -23,10 +23,20 @@ _AVERAGED = {"won": "win_rate", "td_error": "td_error"}  # a record, and the cur
 _BLOCK_BYTES = 2**20
 
 
-def sample_steps(episodes: int, points: int) -> np.ndarray:
-    """At most `points` evenly spaced episode numbers, counted from 1, that end on the last."""
-    stride = -(-episodes // points)
-    return np.unique(np.append(np.arange(stride, episodes, stride), episodes))
+def sample_steps(config: Config, points: int) -> np.ndarray:
+    """At most `points` evenly spaced episode numbers, counted from 1, that end on the last.
+
+    Under `measure_every`, as many again of the episodes that were measured are among them.
+    """
+    steps = _evenly_spaced(config.episodes, points)
+    if 0 < (period := config.measure_every) <= config.episodes:
+        return np.union1d(steps, period * _evenly_spaced(config.episodes // period, points))
+    return steps
+
+
+def _evenly_spaced(last: int, points: int) -> np.ndarray:
+    stride = math.ceil(last / points)
+    return np.unique(np.append(np.arange(stride, last, stride), last))
 
 
 def sampled(records: Arrays, steps: np.ndarray, config: Config) -> Arrays:
@@ -38,8 +48,8 @@ def sampled(records: Arrays, steps: np.ndarray, config: Config) -> Arrays:
         config: The trial's settings, which give the window and the learner's own curves.
 
     Returns:
-        `win_rate`, `td_error`, `seconds` and the learner's curves, each of shape (points,).
-        A ratio is NaN until it has a denominator.
+        `win_rate`, `td_error`, `seconds`, the learner's curves and those of `measure_every`, each
+        of shape (points,). A curve is NaN where it has no value.
     """
     return _sample_blocks(iter(records.items()), steps, config)
 
@@ -97,7 +107,7 @@ def _sample_blocks(
         curve: (sums_at_steps[name] - sums_at_starts[name]) / (steps - starts)
         for name, curve in _AVERAGED.items()
     }
-    curves["seconds"] = rows["seconds"]
+    curves |= {name: rows[name] for name in rows if name == "seconds" or name.startswith(MEASURED)}
     with np.errstate(invalid="ignore", divide="ignore"):
         return curves | {curve.name: curve.of(rows) for curve in config.curves}
 

@@ -3,11 +3,13 @@
 This is the only module that knows format 1. `read_trial` makes its files look like today's.
 """
 
+import math
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ OnDamage = Callable[[Path, Damaged], None]
 
 _NAME = re.compile(r".*-seed(\d+)-([0-9a-f]{16}|[0-9a-f]{18})")
 _OUTSIDE_THE_ID = ("variant", "gpu_share")
+_EARLY_SHARE = Fraction(1, 5)  # of the episodes, which the early win rate covers
 _FORMAT_1_ID_DIGITS = 16
 _FORMAT_1_SOURCES = "ecbed435e369099c"  # the hash of version 0.1.0, as it was released
 
@@ -37,6 +40,13 @@ class Result:
     path: Path
     summary: dict[str, Any]
     provenance: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path, meta: Meta) -> "Result":
+        """The result in a trial's file, whose metadata is `meta`."""
+        won = archive.read_array(path, "curves/won")
+        early = float(won[: math.ceil(len(won) * _EARLY_SHARE)].mean())
+        return cls(path, meta["summary"] | {"early_win_rate": early}, meta["provenance"])
 
     def value(self, measure: str) -> Any:
         """The measure's value, or what it counts as for a learner that lacks it."""
@@ -210,4 +220,4 @@ class Inventory:
             check_holds(trial, meta, path)
         if reason := meta.get("divergence"):
             return Failure(path, reason, diverged=True)
-        return Result(path, meta["summary"], meta["provenance"])
+        return Result.read(path, meta)

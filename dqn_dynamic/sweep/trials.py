@@ -137,6 +137,7 @@ class TrialTask:
             seconds=_GPU_SLICE if self.gpus else seconds,
             snapshot=self.checkpoint.snapshot,
             sources=self._agenda.plan.sources_for(self._trial.arm),
+            curves=self.checkpoint.curves() if self._trial.arm.config.own.curve_readers else b"",
         )
 
     def take(self, done: Slice) -> None:

@@ -16,7 +16,7 @@ import yaml
 
 from dqn_dynamic import archive
 from dqn_dynamic.analysis.intervals import mean_and_margin
-from dqn_dynamic.component import Config
+from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.config.identity import TRAINING_DIGITS, is_read_by_training
 from dqn_dynamic.config.plan import Arm, Trial
 from dqn_dynamic.registry import default_of
@@ -415,7 +415,7 @@ def ids_today(inventory: Inventory) -> dict[str, str]:
 
 def _steps(config: Config) -> np.ndarray:
     """The episodes at which a win rate is logged. A long trial's begin closer together."""
-    steps = sample_steps(config.episodes, _STEPS)
+    steps = sample_steps(config, _STEPS)
     if steps[0] <= _LATEST_FIRST_POINT:
         return steps
     return np.union1d(np.geomspace(20, steps[0], 25).round().astype(int), steps)
@@ -433,7 +433,7 @@ def _as_points(metrics: Arrays, steps: np.ndarray, seconds: np.ndarray, stride: 
     strides = {"win_rate": stride, "win_rate_low": 2, "win_rate_high": 2, "episode": 1}
     points = []
     for name, values in metrics.items():
-        every = strides.get(name, _OTHER_STRIDE)
+        every = 1 if name.startswith(MEASURED) else strides.get(name, _OTHER_STRIDE)
         for place, value in enumerate(values.tolist(), start=len(seconds) - len(values)):
             if (len(steps) - 1 - place) % every == 0 and not math.isnan(value):
                 points.append(Point(name, value, int(steps[place]), float(seconds[place])))

@@ -55,7 +55,29 @@ def play_match(
     return game.outcome(position) * (1 if position.player == colour else -1)
 
 
-def play_series(
+def series(
+    game: Game,
+    player: Player,
+    opponent: Player,
+    games: int,
+    noise: float,
+    rng: np.ndarray,
+    openings: np.ndarray | None = None,
+    played: int = 0,
+    on_gpu: bool = False,
+) -> np.ndarray:
+    """As `Model.series`, for any player."""
+    if openings is None:
+        openings = np.zeros((played + games, 0), np.int64)
+    players = _paired(game, player, opponent)
+    results = np.zeros(games, np.int8)
+    for start, stop in chunks(0, games):
+        terms = openings, noise, rng, played + start, results[start:stop]
+        run(_play_series, game, *players, *terms, on_gpu=on_gpu)
+    return results
+
+
+def _play_series(
     game: Game,
     player: Player,
     opponent: Player,
@@ -75,7 +97,7 @@ def play_series(
 
 
 def run(loop: Callable[..., None], *args: Any, on_gpu: bool = False) -> None:
-    """Call `play_series` or `train_episodes`, compiled if the arguments allow it."""
+    """Call a loop over games, compiled if the arguments allow it."""
     if _is_compilable(args):
         _compiled(loop)(*args)
     else:
@@ -98,9 +120,9 @@ def chunks(start: int, stop: int, smallest: int = 2) -> Iterator[tuple[int, int]
         start = end
 
 
-def paired(*players: Player) -> list[Player]:
-    """The players to pass to `play_series`: beside a Python one, the other still runs compiled."""
-    if _is_compilable(players):
+def _paired(game: Game, *players: Player) -> list[Player]:
+    """Beside a Python player, the other still runs compiled if the game does."""
+    if _is_compilable(players) or not _is_compilable(game):
         return list(players)
     return [_CompiledPlayer(player) if _is_compilable(player) else player for player in players]
 

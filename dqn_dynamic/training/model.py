@@ -3,7 +3,8 @@
 import hashlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,13 +12,13 @@ import numpy as np
 
 from dqn_dynamic import archive
 from dqn_dynamic.compiled.bits import squares
-from dqn_dynamic.compiled.random import Purpose, stream
+from dqn_dynamic.compiled.random import Purpose, pick, stream, uniform
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.games.base import Player, Position
-from dqn_dynamic.learners.base import Arrays, prefixed
+from dqn_dynamic.learners.base import Arrays, prefixed, square_places
 from dqn_dynamic.registry import parse_config
-from dqn_dynamic.training.matches import chunks, paired, play_series, run
+from dqn_dynamic.training.matches import chunks, series
 from dqn_dynamic.training.players import HEURISTIC, RANDOM, FunctionPlayer, greedy
 from dqn_dynamic.usercode.loading import load
 from dqn_dynamic.usercode.marks import mark_of
@@ -25,12 +26,20 @@ from dqn_dynamic.usercode.marks import mark_of
 if TYPE_CHECKING:
     from torch import nn
 
+_SAMPLED_SHARE = 0.25  # of a random game's positions, so that the sample spans many games
+
 
 class Model:
-    """A config and the arrays that its learner ended with. It plays greedily and learns nothing."""
+    """A trained network, which plays greedily and learns nothing.
+
+    Attributes:
+        config: The settings that were in force when its training ended.
+        arrays: Its weights and prototypes by name, as docs/storage.md lists them.
+        game: The rules of its game.
+    """
 
     def __init__(self, config: Config, arrays: Arrays) -> None:
-        self.config = config
+        self.config = config = config.at(config.episodes - 1)
         self.arrays = arrays
         self.game = config.new_game()
         learner = config.new_learner(self.game)
@@ -57,6 +66,28 @@ class Model:
         self.player.choose(self.game, position, stream(0, Purpose.FINAL_GAMES))
         return {move: float(self.player.values[move]) for move in squares(position.legal)}
 
+    def sample_positions(self, count: int = 256) -> list[Position]:
+        """That many positions from games of random moves. Every model of a game gets the same."""
+        rng = stream(0, Purpose.MEASURES)
+        positions: list[Position] = []
+        position = self.game.start()
+        while len(positions) < count:
+            position = self.game.play(position, pick(rng, position.legal))
+            if not position.legal:
+                position = self.game.start()
+            elif uniform(rng) < _SAMPLED_SHARE:
+                positions.append(position)
+        return positions
+
+    def activations(self, positions: Sequence[Position]) -> np.ndarray:
+        """float32[positions, hidden]: the last hidden layer's activations."""
+        rows = []
+        for position in positions:
+            self.player.present(self.game, position)
+            self.player.learner.evaluate(0)
+            rows.append(self.player.learner.hidden_units())
+        return np.array(rows)
+
     def series(
         self,
         opponent: Player,
@@ -79,14 +110,8 @@ class Model:
         Returns:
             int8[games]: +1 for the model's win, 0 for a draw and -1 for a loss.
         """
-        if openings is None:
-            openings = np.zeros((played + games, 0), np.int64)
-        players = paired(self.player, opponent)
-        results = np.zeros(games, np.int8)
-        for start, stop in chunks(0, games):
-            games_to_play = openings, noise, rng, played + start, results[start:stop]
-            run(play_series, self.game, *players, *games_to_play, on_gpu=bool(self.config.gpus()))
-        return results
+        on_gpu = bool(self.config.gpus())
+        return series(self.game, self.player, opponent, games, noise, rng, openings, played, on_gpu)
 
     def sha256(self) -> str:
         """A hash of every array, which `trials.csv` has as `weights_sha256`."""
@@ -94,7 +119,14 @@ class Model:
 
     def to_torch(self) -> "nn.Module":
         """A module from planes [batch, 4, 8, 8] to the network's outputs."""
-        return self.config.to_torch(self.arrays)
+        from torch import nn
+
+        from dqn_dynamic.learners.pytorch.export import MovedSquares
+
+        module = self.config.to_torch(self.arrays)
+        if self.config.task.permutation:
+            return nn.Sequential(MovedSquares(square_places(self.config)), module).eval()
+        return module
 
 
 def _read_model(source: Path | bytes) -> tuple[archive.Meta, Arrays]:
@@ -202,20 +234,31 @@ class FinalGames:
         self._seconds_per_game = (time.perf_counter() - began) / len(results)
 
 
-def own_measures(config: Config, arrays: Arrays) -> dict[str, float]:
+def call_measure(config: Config, name: str, arrays: Arrays, curves: Arrays) -> Any:
+    """What a user's measure returns. It gets copies of the arrays, in case it changes them."""
+    arguments: list[Any] = [Model(config, deepcopy(arrays))]
+    if name in config.own.curve_readers:
+        arguments.append(deepcopy(curves))
+    return config.bound_function(name)(*arguments)
+
+
+def own_measures(config: Config, arrays: Arrays, curves: Arrays) -> dict[str, float]:
     """The user's measures of the model with these arrays, by name.
 
     Anything but a finite number is an error. As a gap, it would drop the seed from its arm's mean.
     """
     values = {}
     for name in _scoring_functions(config, "measure"):
-        # Each measure gets a model of its own, in case it changes that.
-        model = Model(config, {key: array.copy() for key, array in arrays.items()})
-        value = config.bound_function(name)(model)
+        value = call_measure(config, name, arrays, curves)
         if not _is_finite_number(value):
             raise Error(f"The measure {name} returned {value!r}, which is not a finite number.")
         values[name] = float(value)
     return values
+
+
+def measured_names(config: Config) -> list[str]:
+    """The measures that `measure_every` takes."""
+    return ["heuristic_score", *_scoring_functions(config, "measure")]
 
 
 def _is_finite_number(value: Any) -> bool:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled.bits import first, rest, squares
-from dqn_dynamic.compiled.jit import jitable, jitable_method, kernel, method
+from dqn_dynamic.compiled.bits import first, move_squares, rest, squares
+from dqn_dynamic.compiled.jit import jitable, jitable_method, kernel
 from dqn_dynamic.compiled.random import pick, uniform
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Error
 from dqn_dynamic.games.base import Game, Position
 from dqn_dynamic.games.transcript import legal_by_name, normalise, planes_of
-from dqn_dynamic.learners.base import Learner
+from dqn_dynamic.learners.base import Learner, square_places
 
 POSITION_VALUE = 0  # the only output of a network that values afterstates
 
@@ -48,6 +48,14 @@ class Greedy(NamedTuple):
     gamma: float
     margin_share: float
     values: np.ndarray  # float32[64], of the legal moves in the position considered last
+    places: np.ndarray  # int64[64], where the learner sees each square; empty if that is unchanged
+
+    @jitable_method
+    def present(self, game: Game, position: Position) -> None:
+        """Write a position into the learner's planes."""
+        game.fill_planes(position, self.learner.planes)
+        if len(self.places):
+            move_squares(self.learner.planes, self.places)
 
     @jitable_method
     def final_reward(self, game: Game, end: Position) -> float:
@@ -59,14 +67,14 @@ class Greedy(NamedTuple):
         learner = self.learner
         moves = position.legal
         if not self.afterstates:
-            game.fill_planes(position, learner.planes)
+            self.present(game, position)
             learner.evaluate(moves)
             return extreme_move(self.values, moves, 1.0)
         while moves:
             move, moves = _pop(moves)
             after = game.play(position, move)
             if after.legal:
-                game.fill_planes(after, learner.planes)
+                self.present(game, after)
                 learner.evaluate(1 << POSITION_VALUE)
                 value = self.gamma * float(learner.q[POSITION_VALUE])
             else:
@@ -83,7 +91,8 @@ def greedy(learner: Learner, config: Config) -> Greedy:
     """The player for a learner that was made from this config."""
     afterstates = config.output_count() == 1
     values = np.zeros_like(learner.q) if afterstates else learner.q
-    return Greedy(learner, afterstates, config.q.gamma, config.q.margin_share, values)
+    places = square_places(config) if config.task.permutation else np.zeros(0, np.int64)
+    return Greedy(learner, afterstates, config.q.gamma, config.q.margin_share, values, places)
 
 
 class FixedPlayer(NamedTuple):
@@ -91,20 +100,21 @@ class FixedPlayer(NamedTuple):
 
     uses_heuristic: bool
 
-    @method
+    @jitable_method
     def choose(self, game: Game, position: Position, rng: np.ndarray) -> int:
         favourites = position.legal
         if self.uses_heuristic:
             best = -np.inf
             moves = position.legal
             while moves:
-                move, moves = _pop(moves)
+                move, later_moves = _pop(moves)
                 liking = game.heuristic(position, move)
                 if liking > best:
                     best = liking
                     favourites = 0
                 if liking == best:
-                    favourites |= 1 << move
+                    favourites |= moves ^ later_moves  # In Python, 1 << 63 is no int64.
+                moves = later_moves
         return pick(rng, favourites)
 
     @jitable_method

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def _call_components(code: FrozenCode, configs: list[Config]) -> None:
     tried: set[str] = set()
     generators = _random_states(functions)
     for config in configs:
-        config = config.rehearsal().with_functions(functions)
+        config = config.at(0).rehearsal().with_functions(functions)
         uses = {
             repr([config.game, config.learner, name, config.own.settings[name]]): name
             for name in config.own.scoring
@@ -84,7 +84,7 @@ def _call_components(code: FrozenCode, configs: list[Config]) -> None:
             if config.own.training:
                 _check_repeats(trainer, Trainer(config, sources=code.sources))
             for name in (name for use, name in uses.items() if use not in tried):
-                _score(config, name, trainer.learner.model())
+                _score(trainer, name)
             tried |= uses.keys()
     for name, _ in _random_states(functions) - generators:
         raise BadInput(
@@ -116,17 +116,18 @@ def _check_repeats(trained: "Trainer", again: "Trainer") -> None:
         )
 
 
-def _score(config: Config, name: str, arrays: dict[str, Any]) -> None:
+def _score(trainer: "Trainer", name: str) -> None:
     """Calls a measure or an opponent. NaN is no mistake here, since the model knows so little."""
-    from dqn_dynamic.training.model import Model
+    from dqn_dynamic.training.model import Model, call_measure
     from dqn_dynamic.training.players import FunctionPlayer
 
-    model = Model(config, {key: array.copy() for key, array in arrays.items()})
+    config = trainer.config
+    arrays = trainer.learner.model()
     function = config.bound_function(name)
     if getattr(mark_of(function.func), "kind", "") == "opponent":
-        model.series(FunctionPlayer(function), 2, 0.0, np.zeros(1, np.uint64))
+        Model(config, arrays).series(FunctionPlayer(function), 2, 0.0, np.zeros(1, np.uint64))
         return
-    value = function(model)
+    value = call_measure(config, name, arrays, trainer.curves())
     try:
         float(value)
     except (TypeError, ValueError):

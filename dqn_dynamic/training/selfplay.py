@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dqn_dynamic.compiled.bits import copy_planes
 from dqn_dynamic.compiled.jit import jitable
 from dqn_dynamic.compiled.random import pick, uniform
 from dqn_dynamic.component import Config
 from dqn_dynamic.games.base import BLACK, Game, Position
+from dqn_dynamic.learners.base import Learner
 from dqn_dynamic.training.matches import play_match
 from dqn_dynamic.training.players import (
     POSITION_VALUE,
@@ -17,11 +19,9 @@ from dqn_dynamic.training.players import (
     perspective,
 )
 
-_MOST_MOVES = 64  # Every move fills a square.
-
 
 class Hyperparameters(NamedTuple):
-    """The settings under `q` that the loop reads, in a form that compiled code takes."""
+    """The settings that the loop reads, in a form that compiled code takes."""
 
     learning_rate: float
     rate_drop: float  # how much the learning rate falls with each episode
@@ -32,12 +32,15 @@ class Hyperparameters(NamedTuple):
     trace: float  # λ after a greedy move
     exploration_trace: float  # λ after an exploratory move; 0 gives Watkins's Q(λ).
     evaluate_every: int
+    has_opponent: bool  # If not, the learner plays both sides.
+    opponent: FixedPlayer
 
 
 class Trajectory(NamedTuple):
     """One game, for learners that wait for its end."""
 
-    positions: np.ndarray  # int64[moves, 4]
+    planes: np.ndarray  # int64[moves, planes, 2]
+    players: np.ndarray  # int64[moves]
     moves: np.ndarray  # int64[moves]
     best_values: np.ndarray  # float64[moves]
     traces: np.ndarray  # float64[moves], how much of the later return reaches this position
@@ -72,16 +75,19 @@ def hyperparameters(config: Config) -> Hyperparameters:
         trace=trace,
         exploration_trace=0.0 if q.cut_traces else trace,
         evaluate_every=config.evaluate_every,
+        has_opponent=config.task.opponent != "self",
+        opponent=FixedPlayer(uses_heuristic=config.task.opponent == "heuristic"),
     )
 
 
-def empty_trajectory() -> Trajectory:
+def empty_trajectory(learner: Learner, most_moves: int) -> Trajectory:
     """Room for the longest game."""
     return Trajectory(
-        positions=np.zeros((_MOST_MOVES, 4), np.int64),
-        moves=np.zeros(_MOST_MOVES, np.int64),
-        best_values=np.zeros(_MOST_MOVES),
-        traces=np.zeros(_MOST_MOVES),
+        planes=np.zeros((most_moves, *learner.planes.shape), np.int64),
+        players=np.zeros(most_moves, np.int64),
+        moves=np.zeros(most_moves, np.int64),
+        best_values=np.zeros(most_moves),
+        traces=np.zeros(most_moves),
     )
 
 
@@ -106,7 +112,8 @@ def train_episodes(
     for episode in range(start, stop):
         row = episode - start
         policy.learner.begin_episode(episode, hyper.learning_rate - episode * hyper.rate_drop)
-        winner, log.td_error[row] = self_play(game, policy, hyper, path, streams.exploration)
+        rng = streams.exploration
+        winner, log.td_error[row] = self_play(game, policy, hyper, path, episode % 2, rng)
         if episode % hyper.evaluate_every == 0:
             rng = streams.evaluation
             won = play_match(game, policy, random_mover, winner, no_opening, 0.0, rng) > 0
@@ -116,14 +123,22 @@ def train_episodes(
 
 @jitable
 def self_play(
-    game: Game, policy: Greedy, hyper: Hyperparameters, path: Trajectory, rng: np.ndarray
+    game: Game,
+    policy: Greedy,
+    hyper: Hyperparameters,
+    path: Trajectory,
+    colour: int,
+    rng: np.ndarray,
 ) -> tuple[int, float]:
-    """Play and learn one game. Returns its winner (black after a draw) and its mean TD error."""
+    """Play and learn one game. Returns its winner (black after a draw) and its mean TD error.
+
+    Against a fixed opponent the learner has `colour`, and learns only from its own moves.
+    """
     learner = policy.learner
     is_online = hyper.trace == 0 and not policy.afterstates
     contrary_moves = _up_to(hyper.contrary_opening, rng)
     random_moves = _up_to(hyper.random_opening, rng)
-    position = previous = game.start()
+    position = previous = _next_turn(game, game.start(), hyper, colour, rng)
     length = move = 0
     errors = 0.0
     while position.legal:
@@ -145,23 +160,36 @@ def self_play(
         else:
             move = best_move
             path.traces[length] = hyper.trace
-        for field in range(4):
-            path.positions[length, field] = position[field]
+        if not is_online:
+            policy.present(game, position)
+            copy_planes(path.planes[length], learner.planes)
+        path.players[length] = position.player
         path.moves[length] = move
         path.best_values[length] = best_value
         previous = position
-        position = game.play(position, move)
+        position = _next_turn(game, game.play(position, move), hyper, colour, rng)
         length += 1
 
-    if is_online:
+    if is_online and length:
         reward = perspective(previous, position) * policy.final_reward(game, position)
         errors += abs(learner.learn(move, reward, 0.0, 0.0))
     else:
         errors = _learn_from_returns(game, policy, hyper, path, length, position)
     outcome = game.outcome(position)
+    mean_error = errors / max(length, 1)
     if outcome == 0:
-        return BLACK, errors / length
-    return position.player if outcome > 0 else 1 - position.player, errors / length
+        return BLACK, mean_error
+    return position.player if outcome > 0 else 1 - position.player, mean_error
+
+
+@jitable
+def _next_turn(
+    game: Game, position: Position, hyper: Hyperparameters, colour: int, rng: np.ndarray
+) -> Position:
+    """The next position in which the learner moves, or the game's last."""
+    while hyper.has_opponent and position.legal and position.player != colour:
+        position = game.play(position, hyper.opponent.choose(game, position, rng))
+    return position
 
 
 @jitable
@@ -171,20 +199,21 @@ def _learn_from_returns(
     """Walk back through a finished game with the λ-return. Returns the sum of |TD error|."""
     learner = policy.learner
     errors = 0.0
-    after = end
+    next_player = end.player
+    discount = 1.0
     value = policy.final_reward(game, end)
     for step in range(length - 1, -1, -1):
-        own, other, legal, player = path.positions[step]
-        position = Position(own, other, legal, player)
-        move_return = perspective(position, after) * (hyper.gamma if after.legal else 1.0) * value
+        sign = 1.0 if path.players[step] == next_player else -1.0
+        move_return = sign * discount * value
         trace = path.traces[step]
         value = trace * move_return + (1 - trace) * path.best_values[step]
         output = POSITION_VALUE if policy.afterstates else int(path.moves[step])
-        game.fill_planes(position, learner.planes)
+        copy_planes(learner.planes, path.planes[step])
         learner.evaluate(0)
         learner.keep()
         errors += abs(learner.learn(output, value if policy.afterstates else move_return, 0.0, 0.0))
-        after = position
+        next_player = path.players[step]
+        discount = hyper.gamma
     return errors
 
 

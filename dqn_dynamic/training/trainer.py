@@ -10,13 +10,13 @@ import numpy as np
 
 from dqn_dynamic import archive
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.component import Config
+from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.errors import Diverged
 from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, trimmed, upgraded
 from dqn_dynamic.system.machine import provenance
-from dqn_dynamic.training.matches import chunks, run
-from dqn_dynamic.training.model import FinalGames, Model, own_measures, sha256
-from dqn_dynamic.training.players import greedy
+from dqn_dynamic.training.matches import chunks, run, series
+from dqn_dynamic.training.model import FinalGames, Model, measured_names, own_measures, sha256
+from dqn_dynamic.training.players import HEURISTIC, greedy
 from dqn_dynamic.training.selfplay import (
     EpisodeLog,
     Streams,
@@ -38,28 +38,33 @@ class Trainer:
             more episodes. One whose arrays do not fit the learner raises `Damaged`.
         code: The code's name in the trial's identity, which is stored with the result.
         sources: The user's frozen files.
+        earlier_curves: An archive of the curves up to `start`, if a user's measure reads them.
     """
 
     def __init__(
-        self, config: Config, start: bytes = b"", code: str = "", sources: Sequence[Source] = ()
+        self,
+        config: Config,
+        start: bytes = b"",
+        code: str = "",
+        sources: Sequence[Source] = (),
+        earlier_curves: bytes = b"",
     ) -> None:
         config = config.with_functions(load(sources))
         self.config = config
         self.game = config.new_game()
-        self.learner = config.new_learner(self.game)
-        self.policy = greedy(self.learner, config)
         self.streams = Streams(
             stream(config.seed, Purpose.EXPLORATION), stream(config.seed, Purpose.EVALUATION)
         )
         self.totals = no_totals()
         self.final_games = FinalGames(config)
+        self._counters = config.counters()
+        self._on_gpu = bool(config.gpus())
         self._code = code
         self._sources = sources
-        self._hooks = config.new_hooks(self.learner)
+        self._earlier_curves = earlier_curves
         self._has_state = True  # A result of version 0.1.0 has a model and no training state.
         self._chunks: list[Arrays] = []
-        if start:
-            self._resume(start)
+        self._set_up(start)
 
     @property
     def episode(self) -> int:
@@ -68,41 +73,18 @@ class Trainer:
 
     def train(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
         """Train until `should_pause` says so. Returns whether the last episode has been played."""
-        on_gpu = bool(self.config.gpus())
-        # CPU time, so that a busy machine does not count against a variant.
-        clock = time.perf_counter if on_gpu else time.thread_time
-        loop = self.game, self.policy, hyperparameters(self.config), empty_trajectory()
-        counters = self.config.counters()
-        width = sum(map(math.prod, counters.values()))
-        for start, stop in chunks(self.episode, self.config.episodes):
-            count = stop - start
-            log = EpisodeLog(
-                won=np.full(count, self.totals.get("last_won", 0), np.uint8),
-                td_error=np.zeros(count, np.float32),
-                counters=np.zeros((count, width), np.int32),
-            )
-            # A user's rule would otherwise set up its folder and its modules at every call.
-            with frozen_code(self._sources).running() if self._sources else nullcontext():
-                began = clock()
-                run(train_episodes, *loop, self.streams, log, start, stop, on_gpu=on_gpu)
-                seconds = self.totals["seconds"] + np.linspace(0, clock() - began, count + 1)[1:]
-            curves = {
-                "won": log.won,
-                "td_error": log.td_error,
-                "seconds": seconds.astype(np.float32),
-                **_named_columns(log.counters, counters),
-            }
-            events: Arrays = {}
-            if self._hooks:
-                more_curves, events = self._hooks.collect(start, stop, self.totals)
-                curves |= more_curves
-            if reason := divergence(curves, start):
-                raise Diverged(reason)
-            self._chunks.append(curves | events)
-            self.totals = with_episodes(self.totals, curves)
-            if should_pause():
-                break
-        return self.episode == self.config.episodes
+        while self.episode < self.config.episodes:
+            for start, stop in chunks(self.episode, self._next_halt()):
+                # A user's rule would otherwise set up its folder and its modules at every call.
+                with frozen_code(self._sources).running() if self._sources else nullcontext():
+                    self._train_chunk(start, stop)
+                    if self.config.measure_every:
+                        self._measure(start, stop)
+                    if stop in self.config.phase_starts():
+                        self._set_up(self.snapshot())
+                if should_pause():
+                    return self.episode == self.config.episodes
+        return True
 
     def play_final_games(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
         """Play until `should_pause` says so. Returns whether the last game has been played."""
@@ -139,11 +121,12 @@ class Trainer:
         summary["weights_sha256"] = sha256(model)
         if self._hooks:
             summary |= self._hooks.counted()
-        summary |= own_measures(self.config, model) | self.final_games.own_scores()
+        summary |= own_measures(self.config, model, self._curves_for_measures())
+        summary |= self.final_games.own_scores()
 
         # Most of the state is the model again, so `_resume` is told to take that part from there.
         state = self._state() if self._has_state else {}
-        rebuilt = self.config.new_learner(self.game)
+        rebuilt = self._phase.new_learner(self.game)
         rebuilt.load(model)
         from_model = [
             name
@@ -156,12 +139,82 @@ class Trainer:
             state, model, summary=summary, final_seconds=final["seconds"], from_model=from_model
         )
 
+    def _next_halt(self) -> int:
+        """The episode after which a phase starts, a measurement is due or the training ends."""
+        halts = [self.config.episodes, *self.config.phase_starts()]
+        if period := self.config.measure_every:
+            halts.append((self.episode // period + 1) * period)
+        return min(halt for halt in halts if halt > self.episode)
+
+    def _train_chunk(self, start: int, stop: int) -> None:
+        # CPU time, so that a busy machine does not count against a variant.
+        clock = time.perf_counter if self._on_gpu else time.thread_time
+        count = stop - start
+        log = EpisodeLog(
+            won=np.full(count, self.totals.get("last_won", 0), np.uint8),
+            td_error=np.zeros(count, np.float32),
+            counters=np.zeros((count, sum(map(math.prod, self._counters.values()))), np.int32),
+        )
+        began = clock()
+        loop = self.game, self.policy, self._hyper, self._path, self.streams
+        run(train_episodes, *loop, log, start, stop, on_gpu=self._on_gpu)
+        seconds = self.totals["seconds"] + np.linspace(0, clock() - began, count + 1)[1:]
+        curves = {
+            "won": log.won,
+            "td_error": log.td_error,
+            "seconds": seconds.astype(np.float32),
+            **_named_columns(log.counters, self._counters),
+        }
+        events: Arrays = {}
+        if self._hooks:
+            more_curves, events = self._hooks.collect(start, stop, self.totals)
+            curves |= more_curves
+        if reason := divergence(curves, start):
+            raise Diverged(reason)
+        self._chunks.append(curves | events)
+        self.totals = with_episodes(self.totals, curves)
+
+    def _measure(self, start: int, stop: int) -> None:
+        """Add the curves of `measure_every` to the last chunk, with NaN between measurements."""
+        config = self.config
+        curves = {name: np.full(stop - start, np.nan) for name in measured_names(config)}
+        if stop % config.measure_every == 0:
+            so_far = self._phase.model_copy(update={"episodes": stop})
+            values = own_measures(so_far, self.learner.model(), self._curves_for_measures())
+            rng = stream(config.seed + (stop << 54), Purpose.MEASURES)
+            games = config.measure_games
+            results = series(self.game, self.policy, HEURISTIC, games, config.evaluation.noise, rng)
+            values["heuristic_score"] = (results.mean() + 1) / 2
+            for name, value in values.items():
+                curves[name][-1] = value
+        self._chunks[-1] |= prefixed(curves, MEASURED)
+
+    def _curves_for_measures(self) -> Arrays:
+        if not self.config.own.curve_readers:
+            return {}
+        earlier = [archive.read_arrays(self._earlier_curves)] if self._earlier_curves else []
+        return {
+            name: np.concatenate([chunk[name] for chunk in (*earlier, *self._chunks)])
+            for name in ("won", "td_error", "seconds", *self._counters)
+        }
+
+    def _set_up(self, start: bytes) -> None:
+        """Make the learner of the phase that follows `start`, with the state stored there."""
+        meta = archive.read_meta(start) if start else {"episode": 0}
+        self._phase = self.config.at(min(meta["episode"], self.config.episodes - 1))
+        self.learner = self._phase.new_learner(self.game)
+        self.policy = greedy(self.learner, self._phase)
+        self._hooks = self._phase.new_hooks(self.learner)
+        self._hyper = hyperparameters(self._phase)
+        self._path = empty_trajectory(self.learner, self.config.most_moves)
+        if start:
+            self._resume(start, meta)
+
     def _state(self) -> Arrays:
         state = {name: trimmed(array) for name, array in self.learner.state().items()}
         return prefixed(state, "learner/") | prefixed(arrays_in(self.streams), "streams/")
 
-    def _resume(self, start: bytes) -> None:
-        meta = archive.read_meta(start)
+    def _resume(self, start: bytes, meta: archive.Meta) -> None:
         self.totals = meta["totals"]
         self._has_state = meta["has_state"]
         model = archive.read_arrays(start, "model/")
@@ -189,7 +242,7 @@ class Trainer:
             "totals": self.totals,
             "final": self.final_games.progress,
             "has_state": self._has_state,
-            "provenance": provenance(bool(self.config.gpus())) | {"code": self._code},
+            "provenance": provenance(self._on_gpu) | {"code": self._code},
         }
         if self._hooks:
             meta["rules"], arrays = self._hooks.saved()

@@ -53,6 +53,7 @@ class TrialJob(NamedTuple):
     seconds: float
     snapshot: bytes = b""
     sources: Sequence[Source] = ()  # the user's
+    curves: bytes = b""  # an archive of those so far, if a measure of the user's reads them
 
 
 class MatchJob(NamedTuple):
@@ -107,7 +108,7 @@ def _play(job: MatchJob) -> Slice:
 def _train(job: TrialJob, should_stop: Callable[[], bool]) -> Slice:
     from dqn_dynamic.training.trainer import Trainer
 
-    trainer = Trainer(parse_config(job.settings), job.snapshot, job.code, job.sources)
+    trainer = Trainer(parse_config(job.settings), job.snapshot, job.code, job.sources, job.curves)
     deadline = time.monotonic() + job.seconds
 
     def should_pause() -> bool:

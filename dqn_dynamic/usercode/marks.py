@@ -13,12 +13,14 @@ Function = Callable[..., Any]
 
 # What each kind is called with, before its settings.
 ARGUMENTS = {
+    "cleanup": ("soinn",),
     "heir": ("soinn", "dying"),
     "nominee": ("soinn", "candidates"),
     "network": ("shape", "outputs"),
     "opponent": ("board",),
     "measure": ("model",),
 }
+RULES = ("cleanup", "heir", "nominee")
 SCORING = ("opponent", "measure")  # these only look at a trained model
 
 _collections: list[list[Function]] = []
@@ -32,6 +34,11 @@ class Mark:
     counters: Sequence[str] = ()
     is_rate: bool = False
     more_is_better: bool = True
+
+
+def cleanup(function: Function | None = None, /, *, counters: Sequence[str] = ()) -> Any:
+    """`f(soinn)` returns the slots of the nodes to delete. Chosen by `soinn.cleanup`."""
+    return _marked(function, Mark("cleanup", counters))
 
 
 def heir(function: Function | None = None, /, *, counters: Sequence[str] = ()) -> Any:
@@ -57,7 +64,7 @@ def opponent(function: Function | None = None, /) -> Any:
 def measure(
     function: Function | None = None, /, *, is_rate: bool = False, more_is_better: bool = True
 ) -> Any:
-    """`f(model)` returns a number. A rate lies between 0 and 1."""
+    """`f(model)` or `f(model, curves)` returns a number. A rate lies between 0 and 1."""
     return _marked(function, Mark("measure", (), is_rate, more_is_better))
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from dqn_dynamic.compiled.vectors import floats
 from dqn_dynamic.learners.dynamic.features import Penalties
+from dqn_dynamic.learners.soinn.graph import Cause
 from tests.commands import config
 
 RING = [(0, 1), (1, 2), (2, 3), (3, 0)]
@@ -19,7 +20,7 @@ class Pruned(NamedTuple):
     tally: np.record
 
 
-def prune(overrides, rows, edges=RING, marked=(), inputs_seen=1, born=()):
+def prune(overrides, rows, edges=RING, marked=(), inputs_seen=1, born=(), wins=()):
     """Node i's prototype lies at distance i from the origin."""
     features = config("soinn.inputs=[discs]", *overrides).new_features()
     soinn = features.soinns.at(0)
@@ -30,9 +31,10 @@ def prune(overrides, rows, edges=RING, marked=(), inputs_seen=1, born=()):
     for edge in edges:
         soinn.edges.connect(*edge)
     for slot in marked:
-        soinn.mark(slot)
+        soinn.mark(slot, Cause.ISOLATED)
     soinn.counts.inputs_seen = inputs_seen
     soinn.born[: len(born)] = born
+    soinn.wins[: len(wins)] = wins
     features.restructure(weights, floats(64), 0.01)
     alive = np.flatnonzero(soinn.alive).tolist()
     return Pruned(weights[: len(rows), :2].tolist(), alive, features.deletion.tally[0])
@@ -52,6 +54,55 @@ def test_p1_goes_by_angle_and_not_by_length():
 def test_the_nearest_prototype_can_inherit_instead():
     pruned = prune(["variant=p1", "deletion.heir=nearest"], ROWS, marked=[0])
     assert pruned.weights == [[0, 0], [10, 9], [2, 1], [-1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("max_norm", "weights"),
+    [
+        (3.2, [[0, 0], [9, 9], [3, 1], [-1, 0]]),
+        (3.1, [[0, 0], [9, 9], [2, 1], [0, 0]]),  # The two most similar nodes have no room.
+    ],
+)
+def test_the_bounded_heir_is_the_most_similar_one_with_room(max_norm, weights):
+    rules = ["variant=p1", "deletion.heir=bounded", f"deletion.max_norm={max_norm}"]
+    assert prune(rules, ROWS, marked=[0]).weights == weights
+
+
+def test_a_random_heir_is_any_survivor_equally_often():
+    rules = ["variant=p1", "deletion.heir=random"]
+    changes = [
+        np.subtract(prune([*rules, f"seed={seed}"], ROWS, marked=[1]).weights, ROWS)[:, 1]
+        for seed in range(90)
+    ]
+    assert np.mean(changes, axis=0) == pytest.approx([3, -9, 3, 3], abs=1.2)
+
+
+def test_a_random_nominee_is_any_node_that_is_old_enough():
+    rules = ["variant=p2", "deletion.nominee=random"]
+    deleted = set()
+    for seed in range(24):
+        pruned = prune([*rules, f"seed={seed}"], ROWS, inputs_seen=3000, born=(0, 1, 0, 0))
+        deleted |= {0, 1, 2, 3} - set(pruned.alive)
+    assert deleted == {0, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("max_nodes", "born", "survivors"),
+    [
+        (4, (0, 0, 0, 0), [0, 1, 3]),
+        (4, (0, 0, 1000, 0), [1, 2, 3]),  # Node 2 is younger, so its wins count for more.
+        (4, (1001, 0, 1001, 0), [0, 1, 2]),  # Nodes 0 and 2 are too young by one input.
+        (5, (0, 0, 0, 0), [0, 1, 2, 3]),  # There is still room.
+    ],
+)
+def test_a_full_soinn_can_delete_its_least_used_node(max_nodes, born, survivors):
+    rules = ["soinn.cleanup=least_used", f"soinn.max_nodes={max_nodes}"]
+    pruned = prune(rules, ROWS, edges=[], inputs_seen=4000, born=born, wins=(10, 50, 9, 20))
+    assert pruned.alive == survivors
+
+
+def test_without_a_cleanup_noise_stays():
+    assert prune(["soinn.cleanup=none"], ROWS, edges=[], inputs_seen=1000).alive == [0, 1, 2, 3]
 
 
 def test_a_node_that_dies_too_inherits_nothing():

@@ -115,17 +115,36 @@ def test_self_play_matches(p1, p2):
     trainer, reference = pair(p1, p2, max_nodes=24, max_age=6, cleanup_period=40)
     game = ReversiWithoutTies(trainer.game)
     hyper = selfplay.hyperparameters(trainer.config)
-    loop = game, trainer.policy, hyper, selfplay.empty_trajectory()
+    loop = game, trainer.policy, hyper, selfplay.empty_trajectory(trainer.learner, 64)
     stream = trainer.streams.exploration.copy()
     for episode in range(10):
         trainer.learner.begin_episode(episode, 0.01)
-        selfplay.self_play(*loop, trainer.streams.exploration)
+        selfplay.self_play(*loop, 0, trainer.streams.exploration)
         self_play(reference, Board(game, game.start(), stream), lambda: uniform(stream))
     tally = trainer.learner.features.deletion.tally[0]
     assert tally.deletions > 100
     assert (tally.accepted > 0) == p2
     assert_same_soinns(trainer.learner, reference)
     assert_same_weights(trainer.learner, reference)
+
+
+def test_a_full_soinn_can_skip_what_is_unfamiliar_and_still_learns_the_rest():
+    learner = Trainer(config("soinn.max_nodes=4", "soinn.when_full=skip")).learner
+    soinn = learner.features.soinns.at(0)
+    empty = np.zeros((4, 8, 8), int)
+
+    def wins_after(*squares):
+        planes = empty.copy()
+        planes[0].flat[list(squares)] = 1
+        evaluate(learner, planes)
+        learner.keep()
+        return soinn.wins.sum()
+
+    for squares in ([0], [1], range(10, 20), range(30, 64)):
+        wins_after(*squares)
+    assert soinn.counts.nodes == 4
+    assert wins_after(*range(2, 10)) == 4
+    assert wins_after(0) == 5
 
 
 def test_an_input_equal_to_a_node_switches_on_that_node_alone():

@@ -390,7 +390,7 @@ def test_a_long_trials_curves_are_read_in_little_memory(tmp_path):
     }
     path = tmp_path / "long.npz"
     archive.write(path, archive.pack({}, {f"curves/{k}": rows for k, rows in records.items()}))
-    steps = sample_steps(episodes, 50)
+    steps = sample_steps(config(f"episodes={episodes}"), 50)
     tracemalloc.start()
     curves = read_sampled(path, steps, config())
     peak = tracemalloc.get_traced_memory()[1]

@@ -32,9 +32,10 @@ def source(text):
 
 
 def with_rules(settings, **rules):
-    deletion = settings.deletion.model_copy(update=rules)
     own = Own(settings={name: {} for name in rules.values()})
-    return settings.model_copy(update={"deletion": deletion, "own": own})
+    soinn = settings.soinn.model_copy(update={"cleanup": rules.pop("cleanup", "noise")})
+    deletion = settings.deletion.model_copy(update=rules)
+    return settings.model_copy(update={"soinn": soinn, "deletion": deletion, "own": own})
 
 
 def trained_with_heir(*lines):

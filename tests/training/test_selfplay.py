@@ -5,7 +5,6 @@ import pytest
 
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.games.base import Position
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.players import greedy
 from dqn_dynamic.training.selfplay import (
@@ -13,6 +12,7 @@ from dqn_dynamic.training.selfplay import (
     Streams,
     empty_trajectory,
     hyperparameters,
+    self_play,
     train_episodes,
 )
 from tests.commands import config
@@ -49,16 +49,17 @@ def one_episode(seed, *overrides, values=VALUE):
     """The lessons, and for each move its position, square and successor."""
     settings = config("episodes=1", *overrides)
     learner = Recorder(values)
-    path = empty_trajectory()
+    path = empty_trajectory(learner, 64)
     streams = Streams(stream(seed, Purpose.EXPLORATION), stream(seed, Purpose.EVALUATION))
     log = EpisodeLog(np.zeros(1, np.uint8), np.zeros(1, np.float32), np.zeros((1, 0), np.int32))
     train_episodes(
         GAME, greedy(learner, settings), hyperparameters(settings), path, streams, log, 0, 1
     )
     moves = []
-    for step in range(len(learner.lessons)):
-        before, move = Position(*path.positions[step].tolist()), int(path.moves[step])
+    before = GAME.start()
+    for move in path.moves[: len(learner.lessons)].tolist():
         moves.append((before, move, GAME.play(before, move)))
+        before = moves[-1][2]
     return learner.lessons, moves
 
 
@@ -114,3 +115,36 @@ def test_random_openings_end_and_cut_traces_hide_the_outcome_from_them():
             best = max(squares(moves[step][0].legal))
             assert lessons[-step][2] == pytest.approx(-GAMMA * best / 64)
     assert min(lengths) < 4 < 8 < max(lengths) <= 12
+
+
+class WatchedGame:
+    """Reversi that notes each move with its position."""
+
+    def __init__(self):
+        self.moves = []
+
+    def __getattr__(self, name):
+        return getattr(GAME, name)
+
+    def play(self, position, move):
+        self.moves.append((position, move))
+        return GAME.play(position, move)
+
+
+@pytest.mark.parametrize("colour", [0, 1])
+@pytest.mark.parametrize("trace", [0, 1])
+def test_a_fixed_opponent_is_part_of_the_environment(colour, trace):
+    settings = config("task.opponent=heuristic", f"q.trace={trace}")
+    learner = Recorder(VALUE)
+    game = WatchedGame()
+    loop = greedy(learner, settings), hyperparameters(settings), empty_trajectory(learner, 64)
+    self_play(game, *loop, colour, stream(3, Purpose.EXPLORATION))
+    ours = [(position[:2], move) for position, move in game.moves if position.player == colour]
+    reward = black_outcome(GAME.play(*game.moves[-1])) * (1 - 2 * colour)
+    lessons = learner.lessons[::-1] if trace else learner.lessons
+    assert [lesson[:2] for lesson in lessons] == ours
+    assert lessons[-1][2] == reward
+    assert lessons[-2][2] == pytest.approx(GAMMA * (reward if trace else VALUE))
+    for position, move in game.moves:
+        likings = [GAME.heuristic(position, legal) for legal in squares(position.legal)]
+        assert position.player == colour or GAME.heuristic(position, move) == max(likings)

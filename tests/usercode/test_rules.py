@@ -10,6 +10,7 @@ import dqn_dynamic as dqn
 from dqn_dynamic import archive
 from dqn_dynamic.component import Own
 from dqn_dynamic.games.transcript import planes_of
+from dqn_dynamic.training.model import sha256
 from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import advance, failure
 from dqn_dynamic.usercode.sources import Source
@@ -36,6 +37,22 @@ def my_p1(soinn, dying):
 @dqn.nominee
 def my_p2(soinn, candidates):
     return candidates[np.abs(soinn.weights[candidates]).sum(1).argmin()]
+
+@dqn.cleanup
+def my_noise(soinn):
+    return [node for node in soinn.survivors if len(soinn.neighbours(node)) <= 1]
+
+@dqn.cleanup
+def everything(soinn):
+    return soinn.survivors
+
+@dqn.cleanup
+def a_mask(soinn):
+    return soinn.wins > 1
+
+@dqn.heir(counters=["isolated", "noise", "p2"])
+def by_cause(soinn, dying):
+    soinn.counters[soinn.cause(dying)] += 1
 
 @dqn.heir(counters=["calls"])
 def restless(soinn, dying):
@@ -76,9 +93,9 @@ def rules(tmp_path):
 
 def trained(*overrides, **rules):
     """Without the planner, whose rehearsal would take longer than the trial."""
-    (
-        trainer := Trainer(with_rules(config(*TURNOVER, *overrides), **rules), sources=SOURCES)
-    ).train()
+    typed = {override.partition("=")[0]: override for override in (*TURNOVER, *overrides)}
+    trainer = Trainer(with_rules(config(*typed.values()), **rules), sources=SOURCES)
+    trainer.train()
     return trainer
 
 
@@ -92,6 +109,31 @@ def test_p1_and_p2_as_a_users_rules_match_the_built_in_ones(learner):
     for name, array in ours.learner.model().items():
         np.testing.assert_allclose(theirs.learner.model()[name], array, atol=1e-5)
     assert not np.allclose(neither, ours.learner.model()["layers.0.weight"], atol=1e-5)
+
+
+def test_a_users_cleanup_matches_the_built_in_one():
+    ours = trained("episodes=20", "variant=p1+p2")
+    theirs = trained("episodes=20", "variant=p1+p2", cleanup="my_noise")
+    assert sha256(theirs.learner.model()) == sha256(ours.learner.model())
+
+
+def test_two_nodes_outlive_any_cleanup():
+    trainer = trained("episodes=1", "soinn.cleanup_period=1", cleanup="everything")
+    assert trainer.curves()["nodes"].tolist() == [[2, 2]]
+
+
+def test_a_cleanup_that_returns_a_mask_fails():
+    with pytest.raises(dqn.Error, match=r"(?s)clean-up a_mask returned .* not the slots of nodes"):
+        trained("episodes=1", cleanup="a_mask")
+
+
+def test_an_heir_sees_the_cause_that_the_record_has():
+    trainer = trained("episodes=30", "variant=p1+p2", "deletion.record=true", heir="by_cause")
+    recorded = np.bincount(trainer.curves()["deletion_record"][:, 3].astype(int))
+    seen = np.array(list(trainer._hooks.counted().values()))
+    assert (seen > 0).all()
+    assert (seen <= recorded).all()  # A node without weights needs no heir.
+    assert seen[2] == recorded[2] == trainer.totals["p2_accepted"]
 
 
 def finished(settings, should_pause):

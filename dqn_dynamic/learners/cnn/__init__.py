@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dqn_dynamic.games.base import Game
     from dqn_dynamic.learners.base import Arrays, Learner
 
-_BYTES_PER_MOVE = 144
+_BYTES_PER_MOVE = 160
 
 
 class CnnSettings(Section):

@@ -24,8 +24,6 @@ from dqn_dynamic.learners.pytorch.learner import (
 if TYPE_CHECKING:
     from dqn_dynamic.learners.cnn import CnnConfig
 
-_LEGAL_PLANE = 1
-
 
 class ConvolutionalNetwork(Head):
     """3×3 convolutions over planes [batch, 4, 8, 8], and then a `Head`."""
@@ -58,6 +56,7 @@ class Replay(NamedTuple):
 
     before: np.ndarray  # int64[capacity, 4, 2]
     after: np.ndarray  # int64[capacity, 4, 2]
+    legal: np.ndarray  # int64[capacity, 1, 2], the moves that are legal after, as a plane
     move: np.ndarray  # int64[capacity]
     reward: np.ndarray  # float32[capacity]
     discount: np.ndarray  # float32[capacity], negative where the opponent moves next
@@ -75,9 +74,11 @@ class DeepQNetwork(TorchLearner):
         self.planes = np.zeros((4, 2), np.int64)
         self.kept_planes = self.planes.copy()
         self.kept_q = self.q.copy()
+        self._legal = 0  # in the position evaluated last
         self.replay = Replay(
             before=np.zeros((capacity, 4, 2), np.int64),
             after=np.zeros((capacity, 4, 2), np.int64),
+            legal=np.zeros((capacity, 1, 2), np.int64),
             move=np.zeros(capacity, np.int64),
             reward=np.zeros(capacity, np.float32),
             discount=np.zeros(capacity, np.float32),
@@ -85,6 +86,7 @@ class DeepQNetwork(TorchLearner):
         )
 
     def evaluate(self, outputs: int) -> None:
+        self._legal = outputs
         self.fill_q(unpack(self.planes)[self.as_input])
 
     def keep(self) -> None:
@@ -97,6 +99,7 @@ class DeepQNetwork(TorchLearner):
         at = replay.seen[0] % settings.replay
         replay.before[at] = self.kept_planes
         replay.after[at] = self.planes
+        replay.legal[at, 0, 0] = self._legal
         replay.move[at] = output
         replay.reward[at] = reward
         replay.discount[at] = discount
@@ -114,7 +117,7 @@ class DeepQNetwork(TorchLearner):
         after = unpack(replay.after[batch])
         with torch.no_grad():
             later = self.target(self.tensor(after)).numpy(force=True)
-        is_legal = after[:, _LEGAL_PLANE].reshape(later.shape) != 0
+        is_legal = unpack(replay.legal[batch]).reshape(later.shape) != 0
         best_next = np.where(is_legal, later, -np.inf).max(1)
         targets = replay.reward[batch] + replay.discount[batch] * best_next
         values = self.learning(self.tensor(unpack(replay.before[batch])))

@@ -10,16 +10,8 @@ from dqn_dynamic.compiled.vectors import Sparse, blend, copy, dot, fill, floats,
 from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.method import learn_input, prune, similarities
 from dqn_dynamic.learners.qnetwork import FeatureShape
-from dqn_dynamic.learners.soinn.graph import (
-    NO_INPUT,
-    NONE,
-    Deletion,
-    Input,
-    Soinn,
-    empty_input,
-    empty_soinns,
-    new_deletion,
-)
+from dqn_dynamic.learners.soinn.deletion import Deletion, new_deletion
+from dqn_dynamic.learners.soinn.graph import NO_INPUT, NONE, Input, Soinn, empty_input, empty_soinns
 from dqn_dynamic.learners.soinn.settings import GrowingConfig
 
 
@@ -149,6 +141,8 @@ class Similarities(NamedTuple):
             kept = self.kept.values[span]
             copy(kept, self.seen.values[span])
             self.centring.centre(k, soinn.counts.nodes, kept, self.step.values[span])
+            if self.deletion.is_frozen():
+                continue
             self.read(k, planes)
             newborn = learn_input(soinn, self.x)
             if newborn != NONE:

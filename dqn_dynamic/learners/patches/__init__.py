@@ -54,6 +54,9 @@ class PatchesConfig(GrowingConfig):
     def unused_settings(self) -> set[str]:
         return super().unused_settings() | {"soinn.inputs"}
 
+    def growth_episodes(self) -> int:
+        return min(super().growth_episodes(), self.patches.growth_episodes)
+
     def state_bytes(self) -> float:
         remembered_winners = sum(8 * 3 ** len(shape) for shape in self.prototype_inputs())
         return super().state_bytes() + remembered_winners + 64 * self.patches.batch
@@ -67,9 +70,8 @@ class PatchesConfig(GrowingConfig):
         from dqn_dynamic.learners.patches.features import empty_patches
         from dqn_dynamic.learners.qnetwork import q_network
 
-        settings = self.patches
         features = empty_patches(
-            self, game.symmetries(), settings.growth_episodes, settings.batch, settings.rare_gain
+            self, game.symmetries(), self.patches.batch, self.patches.rare_gain
         )
         return q_network(self, features)
 

@@ -15,16 +15,8 @@ from dqn_dynamic.compiled.vectors import Sparse, floats, sparse, sum_rows
 from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.method import learn_input, prune
 from dqn_dynamic.learners.qnetwork import FeatureShape
-from dqn_dynamic.learners.soinn.graph import (
-    NO_INPUT,
-    NONE,
-    Deletion,
-    Input,
-    Soinn,
-    empty_input,
-    empty_soinns,
-    new_deletion,
-)
+from dqn_dynamic.learners.soinn.deletion import Deletion, new_deletion
+from dqn_dynamic.learners.soinn.graph import NO_INPUT, NONE, Input, Soinn, empty_input, empty_soinns
 from dqn_dynamic.learners.soinn.settings import GrowingConfig
 
 
@@ -112,7 +104,6 @@ class Patches(NamedTuple):
     batch: np.ndarray  # int64[positions, planes, 2], for the SOINNs to learn
     positions: Any  # one record of how many are `waiting` in the batch, and all `learned`
     visits: np.ndarray  # int64[features], how often the network has learned from each
-    growth_episodes: int
     rare_gain: float
     x: Input
     seen: Sparse
@@ -163,7 +154,7 @@ class Patches(NamedTuple):
     @method
     def adapt(self, planes: np.ndarray) -> bool:
         self.kept.assign(self.seen)
-        if self.deletion.link[0].episode >= self.growth_episodes:
+        if self.deletion.is_frozen():
             return False
         positions = self.positions[0]
         copy_planes(self.batch[positions.waiting], planes)
@@ -249,11 +240,7 @@ class Patches(NamedTuple):
 
 
 def empty_patches(
-    config: GrowingConfig,
-    symmetries: np.ndarray,
-    growth_episodes: int,
-    batch: int,
-    rare_gain: float,
+    config: GrowingConfig, symmetries: np.ndarray, batch: int, rare_gain: float
 ) -> Patches:
     """An empty SOINN for each shape, from `Game.symmetries` and the settings of `patches`."""
     shapes = [np.array(shape) for shape in config.prototype_inputs()]
@@ -275,7 +262,6 @@ def empty_patches(
         batch=np.zeros((batch, planes, 2), np.int64),
         positions=records(1, "waiting", "learned"),
         visits=np.zeros(soinns.alive.size, np.int64),
-        growth_episodes=growth_episodes,
         rare_gain=rare_gain,
         x=empty_input(longest),
         seen=seen,

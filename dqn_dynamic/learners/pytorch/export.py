@@ -1,5 +1,6 @@
 """Any stored model as a differentiable torch module, from planes [batch, 4, 8, 8] to outputs."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -47,10 +48,31 @@ class WinnerFeatures(nn.Module):
         return winners.sum(2).flatten(1).float()
 
 
+class FirstPlanes(nn.Module):
+    """The first planes, flattened to [batch, 64 * count]."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+    def forward(self, planes: torch.Tensor) -> torch.Tensor:
+        return planes[:, : self.count].flatten(1)
+
+
+class MovedSquares(nn.Module):
+    """Planes [batch, planes, 8, 8] with square i moved to square places[i]."""
+
+    def __init__(self, places: np.ndarray) -> None:
+        super().__init__()
+        self.origins = np.argsort(places).tolist()
+
+    def forward(self, planes: torch.Tensor) -> torch.Tensor:
+        return planes.flatten(2)[..., self.origins].view_as(planes)
+
+
 def over_planes(config: Config, model: Arrays, planes: int) -> nn.Module:
     """A model of `raw`, which sees that many planes."""
-    crop = nn.ZeroPad1d((0, 64 * (planes - 4)))  # Negative padding cuts off the other planes.
-    return _with_head(config, model, nn.Sequential(nn.Flatten(), crop))
+    return _with_head(config, model, FirstPlanes(planes))
 
 
 def over_winners(config: Config, model: Arrays) -> nn.Module:

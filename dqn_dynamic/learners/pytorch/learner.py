@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import leaky_relu_, linear
+from torch.overrides import TorchFunctionMode
 
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
@@ -84,6 +85,15 @@ def head_with(layers: Arrays, sizes: list[int], leak: float) -> Head:
     return head
 
 
+class _LastLayerInput(TorchFunctionMode):
+    """Keeps what the last fully connected layer was given, in ours and in a user's network."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (linear, torch.addmv):
+            self.tensor = args[0 if function is linear else 2]
+        return function(*args, **(kwargs or {}))
+
+
 class TorchLearner:
     """The part of a `Learner` that any torch network needs. Subclasses evaluate and learn."""
 
@@ -129,6 +139,14 @@ class TorchLearner:
         """Fill `q` from one position's inputs."""
         values = self.acting(self.tensor(inputs)).numpy(force=True)
         self.q[: values.size] = values
+
+    def evaluate(self, outputs: int) -> None:
+        raise NotImplementedError
+
+    def hidden_units(self) -> np.ndarray:
+        with _LastLayerInput() as seen:
+            self.evaluate(1)
+        return seen.tensor.numpy(force=True).flatten()
 
     def backpropagate(self, outputs: torch.Tensor, chosen: Any, targets: Any) -> Any:
         """The gradient of half the squared distance from `outputs[chosen]` to eq. (1)'s teacher.

@@ -1,4 +1,4 @@
-"""The data structures on which `learners.method` runs: edges, prototypes, nodes and deletion.
+"""The data structures on which `learners.method` runs: edges, prototypes and nodes.
 
 `Edges`, `Prototypes` and `Soinn` hold all of a learner's SOINNs, stacked along a first axis that
 the shapes in the comments leave out. `at(k)` gives the k-th as views, and the other methods act
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dqn_dynamic.compiled import LANES, padded, row_width, simd
-from dqn_dynamic.compiled.bits import copy_planes, count, first, rest
-from dqn_dynamic.compiled.jit import call_back, method, records, view_method
+from dqn_dynamic.compiled.bits import count, first, rest
+from dqn_dynamic.compiled.jit import method, records, view_method
 from dqn_dynamic.compiled.vectors import (
     Sparse,
     add_outer,
@@ -28,16 +28,24 @@ from dqn_dynamic.compiled.vectors import (
     squared_distance,
 )
 from dqn_dynamic.learners.base import Arrays
-from dqn_dynamic.learners.soinn.settings import GrowingConfig, SoinnSettings
+from dqn_dynamic.learners.soinn.settings import SoinnSettings
 
 NONE = -1  # no slot
 END = -1  # no further link
 NO_INPUT = -1  # a dimension that only pads a SOINN to the size of the largest
-RECENT_POSITIONS = 128
-RECENT_STRIDE = 7  # It is odd, so that both colours are among the recent positions.
 _MOVES_BETWEEN_COPIES = 64  # This bounds the rounding error that the transposed copy gathers.
 _ROW_SKEW = 16  # Rows a power of two apart would compete for the same cache sets.
 _NEAR_TIE = 1e-3  # far above the error of a measured distance
+
+
+class Cause(IntEnum):
+    """Why a node dies. `settings.CAUSES` has the names that users see, in this order."""
+
+    ISOLATED = 1
+    NOISE = 2
+    P2 = 3
+    LEAST_USED = 4
+    OWN_CLEANUP = 5
 
 
 class Input(NamedTuple):
@@ -188,7 +196,7 @@ class Soinn(NamedTuple):
     prototypes: Prototypes
     edges: Edges
     alive: np.ndarray  # bool[slots]
-    marked: np.ndarray  # bool[slots], alive but about to be deleted
+    marked: np.ndarray  # int8[slots], the Cause for which a node is about to be deleted, or 0
     wins: np.ndarray  # int64[slots]
     born: np.ndarray  # int64[slots], in inputs seen
     distances: np.ndarray  # float32[slots], squared, to the input measured last
@@ -196,6 +204,7 @@ class Soinn(NamedTuple):
     max_nodes: int
     max_age: int
     cleanup_period: int
+    skips_when_full: bool
 
     @view_method
     def at(self, k: int) -> "Soinn":
@@ -211,6 +220,7 @@ class Soinn(NamedTuple):
             self.max_nodes,
             self.max_age,
             self.cleanup_period,
+            self.skips_when_full,
         )
 
     @method
@@ -281,15 +291,25 @@ class Soinn(NamedTuple):
         return self.counts.nodes - self.counts.marked
 
     @method
-    def mark(self, slot: int) -> None:
+    def is_full(self) -> bool:
+        """Whether there is no room for a new node, even once the marked ones are gone."""
+        return self.survivor_count() + self.counts.retired == self.max_nodes
+
+    @method
+    def age_of(self, slot: int) -> int:
+        """How many inputs a node has seen."""
+        return self.counts.inputs_seen - self.born[slot]
+
+    @method
+    def mark(self, slot: int, cause: Cause) -> None:
         """Mark a node for deletion."""
-        self.marked[slot] = True
+        self.marked[slot] = cause.value
         self.counts.marked += 1
 
     @method
     def unmark(self, slot: int) -> None:
         """Take a node's mark away."""
-        self.marked[slot] = False
+        self.marked[slot] = 0
         self.counts.marked -= 1
 
     @method
@@ -365,7 +385,7 @@ def empty_soinns(soinns: int, dimensions: int, settings: SoinnSettings) -> Soinn
             unused=np.zeros((soinns, 1), np.int32),
         ),
         alive=np.zeros((soinns, slots), bool),
-        marked=np.zeros((soinns, slots), bool),
+        marked=np.zeros((soinns, slots), np.int8),
         wins=np.zeros((soinns, slots), np.int64),
         born=np.zeros((soinns, slots), np.int64),
         distances=floats(soinns, slots),
@@ -373,79 +393,5 @@ def empty_soinns(soinns: int, dimensions: int, settings: SoinnSettings) -> Soinn
         max_nodes=settings.max_nodes,
         max_age=settings.max_age,
         cleanup_period=settings.cleanup_period,
-    )
-
-
-class Event(IntEnum):
-    """Why compiled code calls `view.DeletionHooks`."""
-
-    INHERIT = 0
-    NOMINATE = 1
-    MARKED = 2
-    DYING = 3
-    DIED = 4
-
-
-class Deletion(NamedTuple):
-    """The settings of p1 and p2, what they have done so far, and the way to their Python hooks."""
-
-    p1: bool
-    nearest_inherits: bool
-    has_own_heir: bool
-    p2: bool
-    p2_min_age: int  # in inputs
-    p2_max_neighbours: int
-    p2_deletes_zeros: bool
-    p2_retires_zeros: bool
-    has_own_nominee: bool
-    is_recorded: bool
-    tally: Any  # one record of `deletions`, `nominated` and `accepted`
-    link: Any  # one record of the hooks' `address`, and the `episode` under way
-    recent: np.ndarray  # int64[positions, planes, 2], for the hooks; empty without them
-
-    @method
-    def remember(self, inputs_seen: int, planes: np.ndarray) -> None:
-        """Keep some of the positions that the SOINNs learn, for the hooks to look at."""
-        if len(self.recent) and inputs_seen % RECENT_STRIDE == 0:
-            copy_planes(self.recent[inputs_seen // RECENT_STRIDE % len(self.recent)], planes)
-
-    @method
-    def ask(self, event: Event, k: int, slot: int) -> int:
-        """Call a user's rule on SOINN k. Returns the slot that it names, or NONE."""
-        return call_back(self.link[0].address, event.value, k, slot, 0)
-
-    @method
-    def report(self, event: Event, k: int, slot: int, detail: int) -> None:
-        """Tell the record, if one is kept. The detail is a mark's cause or a dead node's heir."""
-        if self.is_recorded:
-            call_back(self.link[0].address, event.value, k, slot, detail)
-
-    @method
-    def write_node_counters(self, soinns: Soinn, row: np.ndarray) -> None:
-        """Write the columns that `settings.node_counters` names."""
-        row[0] = self.tally[0].deletions
-        row[1] = self.tally[0].nominated
-        row[2] = self.tally[0].accepted
-        for k in range(len(soinns.counts)):
-            row[3 + k] = soinns.counts[k].nodes
-
-
-def new_deletion(config: GrowingConfig, planes: int) -> Deletion:
-    """A config's rules, for a learner that reads that many planes."""
-    settings = config.deletion
-    positions = RECENT_POSITIONS if config.calls_back() else 0
-    return Deletion(
-        p1=config.p1,
-        nearest_inherits=settings.heir == "nearest",
-        has_own_heir=config.has_own_heir(),
-        p2=config.p2,
-        p2_min_age=settings.p2_min_age * config.soinn.cleanup_period,
-        p2_max_neighbours=settings.p2_max_neighbours,
-        p2_deletes_zeros=settings.p2_zero_weights != "ordinary",
-        p2_retires_zeros=settings.p2_zero_weights == "retire",
-        has_own_nominee=config.has_own_nominee(),
-        is_recorded=settings.record,
-        tally=records(1, "deletions", "nominated", "accepted"),
-        link=records(1, "address", "episode"),
-        recent=np.zeros((positions, planes, 2), np.int64),
+        skips_when_full=settings.when_full == "skip",
     )

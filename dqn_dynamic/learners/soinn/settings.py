@@ -1,6 +1,7 @@
 """What all learners with SOINNs declare, and the notations that say which inputs a SOINN sees."""
 
 import re
+from operator import itemgetter
 from typing import Literal, Self
 
 from dqn_dynamic.compiled import padded, row_width
@@ -8,9 +9,11 @@ from dqn_dynamic.component import Config, Curve, Measure
 from dqn_dynamic.errors import suggest
 from dqn_dynamic.settings import Section, pluggable, setting
 
-HEIRS = ["cosine", "nearest"]
-NOMINEES = ["weakest"]
-CAUSES = ("isolated", "noise", "p2")
+CLEANUPS = ["noise", "least_used", "none"]
+HEIRS = ["cosine", "nearest", "bounded", "random"]
+NOMINEES = ["weakest", "random"]
+OWN_RULES = ("soinn.cleanup", "deletion.heir", "deletion.nominee")  # The user can write these.
+CAUSES = ("isolated", "noise", "p2", "least_used", "own_cleanup")
 RECORD_COLUMNS = ("episode", "soinn", "node", "cause", "age", "wins", "heir", "shock")
 MAX_PATCH_SQUARES = 11
 _EDGE_BYTES_PER_NODE = 32 * 20  # No trial so far has had nearly 32 edges for each node.
@@ -25,16 +28,39 @@ class SoinnSettings(Section):
     )
     max_nodes: int = setting(256, "The most nodes that one SOINN holds.", ge=2, le=16384)
     max_age: int = setting(50, "An edge older than this is removed.", ge=1, le=1000)
-    cleanup_period: int = setting(1000, "λ: inputs between removals of noise.", ge=1, le=10**9)
+    cleanup_period: int = setting(1000, "λ: inputs between clean-ups.", ge=1, le=10**9)
+    cleanup: str = pluggable(
+        "cleanup",
+        CLEANUPS,
+        "What a clean-up deletes: every node with at most one neighbour, the node of a full SOINN "
+        "with the fewest wins for its age, or nothing.",
+    )
+    least_used_min_age: int = setting(
+        3000, "Inputs that a node sees before `least_used` may delete it.", ge=1, le=10**9
+    )
+    when_full: Literal["adapt", "skip"] = setting(
+        "adapt", "Whether a full SOINN moves toward an unfamiliar input, or ignores it."
+    )
+    freeze_after: int = setting(
+        0, "The SOINNs stop changing after this many episodes. At 0 they never do.", ge=0, le=10**7
+    )
 
 
 class DeletionSettings(Section):
     heir: str = pluggable(
-        "heir", HEIRS, "Who inherits under p1: the most similar weights, or the nearest prototype."
+        "heir",
+        HEIRS,
+        "Who inherits under p1: the node with the most similar weights, the nearest prototype, the "
+        "most similar node that stays within `max_norm`, or a random node.",
     )
-    nominee: str = pluggable("nominee", NOMINEES, "Whom p2 nominates: the least sum of |weights|.")
+    max_norm: float = setting(
+        4.0, "The length that the bounded heir's weights may reach by inheriting.", gt=0, le=1e6
+    )
+    nominee: str = pluggable(
+        "nominee", NOMINEES, "Whom p2 nominates: the least sum of |weights|, or a random node."
+    )
     record: bool = setting(
-        False, "Keep a row for each deletion. It takes time, and changes no bit."
+        False, "Keep a row for each deletion. This takes time, and does not change the training."
     )
     p2_min_age: int = setting(3, "Clean-up periods before p2 may nominate a node.", ge=0, le=10**6)
     p2_max_neighbours: int = setting(2, "The most that an accepted nominee has.", ge=0, le=16384)
@@ -42,6 +68,12 @@ class DeletionSettings(Section):
         "ordinary",
         "What p2 does with old nodes whose weights are all zero: treat them as any other, delete "
         "them all, or also retire their places, so that the SOINN cannot grow back.",
+    )
+
+
+def _count(name: str, title: str, more_is_better: bool = True) -> Measure:
+    return Measure(
+        name, title, itemgetter(name), 0, more_is_better=more_is_better, is_always_shown=False
     )
 
 
@@ -57,9 +89,9 @@ class GrowingConfig(Config):
         Measure(
             "mean_nodes", "nodes", lambda t: t["nodes"] / t["episodes"], 0, more_is_better=False
         ),
-        Measure("deletions", "deletions", lambda t: t["deletions"], None, more_is_better=False),
-        Measure("p2_nominated", "p2 nominees", lambda t: t["p2_nominated"], None),
-        Measure("p2_accepted", "accepted nominees", lambda t: t["p2_accepted"], None),
+        _count("deletions", "deletions", more_is_better=False),
+        _count("p2_nominated", "p2 nominees"),
+        _count("p2_accepted", "accepted nominees"),
         Measure(
             "p2_acceptance",
             "p2 acceptance",
@@ -95,23 +127,23 @@ class GrowingConfig(Config):
         unused = super().unused_settings()
         if not self.p1:
             unused.add("deletion.heir")
+        if not self.p1 or self.deletion.heir != "bounded":
+            unused.add("deletion.max_norm")
         if not self.p2:
             unused |= {"deletion.nominee", "deletion.p2_min_age", "deletion.p2_max_neighbours"}
-        if not self.p2 or self.has_own_nominee():
+        if not self.p2 or self.deletion.nominee != "weakest":
             unused.add("deletion.p2_zero_weights")
+        if self.soinn.cleanup != "least_used":
+            unused.add("soinn.least_used_min_age")
         return unused
 
-    def has_own_heir(self) -> bool:
-        """Whether p1 calls a rule of the user's."""
-        return self.p1 and self.deletion.heir not in HEIRS
-
-    def has_own_nominee(self) -> bool:
-        """Whether p2 calls a rule of the user's."""
-        return self.p2 and self.deletion.nominee not in NOMINEES
+    def growth_episodes(self) -> int:
+        """How many episodes the SOINNs learn for."""
+        return self.soinn.freeze_after or self.episodes
 
     def calls_back(self) -> bool:
-        """Whether deletions call Python, for a rule or for the record."""
-        return self.has_own_heir() or self.has_own_nominee() or self.deletion.record
+        """Whether deletions call Python, for a rule of the user's or for the record."""
+        return any(map(self.is_own, OWN_RULES)) or self.deletion.record
 
     def state_bytes(self) -> float:
         """Each slot has a prototype, its transposed copy, a row of the first layer, and edges."""
@@ -122,7 +154,7 @@ class GrowingConfig(Config):
         return super().state_bytes() + slots * (4 * floats + _EDGE_BYTES_PER_NODE)
 
     def miniature(self) -> Self:
-        soinn = self.soinn.model_copy(update={"cleanup_period": 8, "max_nodes": 64})
+        soinn = SoinnSettings(inputs=self.soinn.inputs, cleanup_period=8, max_nodes=64)
         changes = {"soinn": soinn, "deletion": DeletionSettings()}
         return super().miniature().model_copy(update=changes)
 
@@ -133,7 +165,10 @@ class GrowingConfig(Config):
         """
         slots = padded(self.soinn.max_nodes)
         period = min(2 * slots, 512)
-        soinn = self.soinn.model_copy(update={"max_nodes": slots, "cleanup_period": period})
+        # Under any other clean-up of ours, an heir might not be called so soon.
+        cleanup = "noise" if self.soinn.cleanup in CLEANUPS else self.soinn.cleanup
+        lively = {"max_nodes": slots, "cleanup_period": period, "cleanup": cleanup}
+        soinn = self.soinn.model_copy(update=lively | {"freeze_after": 0})
         deletion = self.deletion.model_copy(update={"p2_min_age": 0, "record": False})
         changes = {"episodes": period // self.usual_moves + 2, "soinn": soinn, "deletion": deletion}
         return super().rehearsal().model_copy(update=changes)

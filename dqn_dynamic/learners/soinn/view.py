@@ -17,12 +17,11 @@ from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.jit import Callback
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.errors import Error
-from dqn_dynamic.learners.base import Arrays, check_names
-from dqn_dynamic.learners.soinn.graph import END, NO_INPUT, NONE, RECENT_STRIDE, Event
-from dqn_dynamic.learners.soinn.settings import RECORD_COLUMNS, GrowingConfig
+from dqn_dynamic.learners.base import Arrays, check_names, square_places
+from dqn_dynamic.learners.soinn.deletion import RECENT_STRIDE, Event
+from dqn_dynamic.learners.soinn.graph import END, NO_INPUT, NONE, Cause
+from dqn_dynamic.learners.soinn.settings import CAUSES, OWN_RULES, RECORD_COLUMNS, GrowingConfig
 from dqn_dynamic.usercode.marks import mark_of
-
-_LEGAL_PLANE = slice(64, 128)
 
 
 class _RecentPositions:
@@ -32,9 +31,11 @@ class _RecentPositions:
     SOINNs. Those of the SOINN in question follow its nodes.
     """
 
-    def __init__(self, learner: Any, placements: np.ndarray) -> None:
+    def __init__(self, learner: Any, config: GrowingConfig) -> None:
         self._learner = learner
-        self._placements = placements  # int[SOINNs, placements, dimensions]
+        self._placements = learner.features.placements(config)  # [SOINNs, placements, dimensions]
+        self._legal_plane = config.planes.index("legal") if "legal" in config.planes else None
+        self._places = square_places(config)
         self._episode = -1
         # By SOINN: the moment for which an array was computed, and that array.
         self._distances: dict[int, tuple[int, np.ndarray]] = {}
@@ -70,9 +71,10 @@ class _RecentPositions:
     def shock(self, before: np.ndarray, after: np.ndarray) -> float:
         """The mean size of a change in the outputs, over the legal moves where those are known."""
         change = np.abs(after - before)
-        legal = self._planes[:, _LEGAL_PLANE] != 0
-        if legal.shape == change.shape and legal.any():
-            return float(change[legal].mean())
+        if self._legal_plane is not None and self._planes.shape[1] > 64 * self._legal_plane:
+            legal = self._planes[:, 64 * self._legal_plane + self._places] != 0
+            if legal.shape == change.shape and legal.any():
+                return float(change[legal].mean())
         return float(change.mean())
 
     def _refresh(self) -> None:
@@ -162,7 +164,7 @@ class SoinnView:
     @property
     def survivors(self) -> np.ndarray:
         """The slots of the nodes that are not about to die."""
-        return _read_only(np.flatnonzero(self._soinn.alive & ~self._soinn.marked))
+        return _read_only(np.flatnonzero(self._soinn.alive & (self._soinn.marked == 0)))
 
     @property
     def prototypes(self) -> np.ndarray:
@@ -179,6 +181,16 @@ class SoinnView:
     def ages(self) -> np.ndarray:
         """[slots]: how many positions each node has seen."""
         return _read_only(self._soinn.counts.inputs_seen - self._soinn.born)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the survivors leave no room for a new node."""
+        return len(self.survivors) + int(self._soinn.counts.retired) == self._soinn.max_nodes
+
+    def cause(self, node: int) -> str | None:
+        """Why a node is about to die, as in the record of deletions, or None if it is not."""
+        code = self._soinn.marked[node]
+        return CAUSES[code - 1] if code else None
 
     def neighbours(self, node: int) -> list[int]:
         """The slots at the other ends of a node's edges."""
@@ -237,18 +249,17 @@ class DeletionHooks:
     def __init__(self, config: GrowingConfig, learner: Any) -> None:
         self._soinns = learner.features.soinns
         self._deletion = learner.features.deletion
-        self._heir = config.own_function("deletion.heir")
-        self._nominee = config.own_function("deletion.nominee")
-        marks = [mark_of(rule.func) for rule in (self._heir, self._nominee) if rule]
+        rules = list(map(config.own_function, OWN_RULES))
+        self._cleanup, self._heir, self._nominee = rules
+        marks = [mark_of(rule.func) for rule in rules if rule]
         self._declared = [name for mark in marks if mark for name in mark.counters]
         rng = np.random.default_rng([config.seed, Purpose.RULES])
         self._memory = _RuleMemory(rng, dict.fromkeys(self._declared, 0.0))
-        self._recent = _RecentPositions(learner, learner.features.placements(config))
+        self._recent = _RecentPositions(learner, config)
         self.views = [
             SoinnView(learner, k, self._recent, self._memory)
             for k in range(len(self._soinns.alive))
         ]
-        self._causes: dict[int, int] = {}  # by marked slot
         self._rows: list[tuple[float, ...]] = []
         self._error: BaseException | None = None
         self._checked_episode = 0
@@ -302,18 +313,32 @@ class DeletionHooks:
             if not math.isfinite(value):
                 raise Error(f"The counter {name} is {value}, which is not a finite number.")
 
-    def _answer(self, event: int, k: int, slot: int, detail: int) -> int:
+    def _answer(self, event: int, k: int, slot: int, heir: int) -> int:
         """No exception can pass through compiled code, so the first one waits for `collect`."""
         if self._error:
             return NONE
         try:
+            if event == Event.CLEAN_UP and self._cleanup:
+                return self._clean_up(self._cleanup, self.views[k])
             if event == Event.INHERIT and self._heir:
                 return self._inherit(self._heir, self.views[k], slot)
             if event == Event.NOMINATE and self._nominee:
                 return self._nominate(self._nominee, self.views[k])
-            self._record(event, self.views[k], slot, detail)
+            self._record(event, self.views[k], slot, heir)
         except BaseException as error:
             self._error = error
+        return NONE
+
+    def _clean_up(self, rule: "partial[Any]", view: SoinnView) -> int:
+        answer = rule(view)
+        alive = np.flatnonzero(self._soinns.alive[view.index])
+        slots = [] if answer is None else list(answer) if np.iterable(answer) else [answer]
+        if not all(_is_among(slot, alive) for slot in slots):
+            name = rule.func.__name__
+            raise Error(f"The clean-up {name} returned {answer!r:.80}, not the slots of nodes.")
+        dying = np.intersect1d(np.array(slots, int), view.survivors)
+        self._soinns.marked[view.index, dying] = Cause.OWN_CLEANUP
+        self._soinns.counts[view.index].marked += len(dying)
         return NONE
 
     def _inherit(self, rule: "partial[Any]", view: SoinnView, dying: int) -> int:
@@ -348,16 +373,14 @@ class DeletionHooks:
             raise Error(f"The nominee rule {name} returned {nominee!r}, which is no candidate.")
         return int(nominee)
 
-    def _record(self, event: int, view: SoinnView, slot: int, detail: int) -> None:
-        if event == Event.MARKED:
-            marked = np.flatnonzero(self._soinns.marked[view.index]).tolist()
-            self._causes = {node: self._causes.get(node, detail) for node in marked}
-        elif event == Event.DYING:
+    def _record(self, event: int, view: SoinnView, slot: int, heir: int) -> None:
+        if event == Event.DYING:
             self._outputs_before = view.outputs()
+            self._cause = self._soinns.marked[view.index, slot] - 1  # Its removal clears the mark.
         else:
             shock = self._recent.shock(self._outputs_before, view.outputs())
-            node = slot, self._causes.pop(slot), view.ages[slot], view.wins[slot]
-            self._rows.append((view.episode, view.index, *node, detail, shock))
+            node = slot, self._cause, view.ages[slot], view.wins[slot]
+            self._rows.append((view.episode, view.index, *node, heir, shock))
 
 
 def _is_numpy(value: Any) -> bool:
@@ -365,8 +388,8 @@ def _is_numpy(value: Any) -> bool:
 
 
 def _is_among(answer: Any, slots: np.ndarray) -> bool:
-    """Any kind of integer counts, such as one that torch returns."""
+    """Any kind of integer counts, such as one that torch returns, but not True or False."""
     try:
-        return operator.index(answer) in slots
+        return not isinstance(answer, bool | np.bool_) and operator.index(answer) in slots
     except TypeError:
         return False
