@@ -4,7 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.usercode.marks import cleanup, heir, measure, network, nominee, opponent
+from dqn_dynamic.usercode.marks import (
+    cleanup,
+    game,
+    heir,
+    learner,
+    measure,
+    network,
+    nominee,
+    opponent,
+)
 from dqn_dynamic.version import __version__
 
 if TYPE_CHECKING:
@@ -32,7 +41,9 @@ __all__ = [
     "cleanup",
     "compare",
     "evaluate",
+    "game",
     "heir",
+    "learner",
     "load_curves",
     "load_deletions",
     "load_model",

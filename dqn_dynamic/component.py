@@ -117,6 +117,19 @@ class Task(Section):
     )
 
 
+class GameFacts(Section):
+    """What planning and reports know of a game without playing it."""
+
+    inputs: int = 256
+    actions: int = 64
+    usual_moves: int  # about how long an untrained network's games are
+    most_moves: int = 64
+    has_heuristic: bool = True
+    # Only a game on the 8×8 board has these two.
+    planes: list[str] = Field(default=[])
+    grid: list[list[int]] = Field(default=[])  # its squares, as rows from the top of a drawing down
+
+
 class Own(Section):
     """What a trial uses of the user's code. The planner fills it in."""
 
@@ -175,6 +188,7 @@ class Config(Section):
                 (t["heuristic"]["wins"] + t["heuristic"]["draws"] / 2) / t["heuristic"]["games"]
             ),
             is_rate=True,
+            absent=None,
             uses_final_games=True,
         ),
         Measure("train_seconds", "seconds", lambda t: t["seconds"], 2, more_is_better=False),
@@ -186,23 +200,39 @@ class Config(Section):
     curves: ClassVar[tuple[Curve, ...]] = ()
 
     @model_validator(mode="after")
-    def _opponent_fits(self) -> Self:
+    def _task_fits(self) -> Self:
         if self.task.opponent != "self" and self.output_count() == 1:
             raise ValueError(
                 "task.opponent needs q.afterstates=false. Afterstates are the opponent's "
                 "positions, which only self-play learns"
             )
+        if self.task.opponent == "heuristic" and not self.game_facts().has_heuristic:
+            raise ValueError("task.opponent=heuristic needs a game that has a heuristic")
+        if self.task.permutation:
+            self.check_has_board("task.permutation")
         return self
 
-    # A game provides these.
-    planes: ClassVar[tuple[str, str, str, str]]
-    usual_moves: ClassVar[int]  # about how long an untrained network's games are
-    most_moves: ClassVar[int] = 64
-    grid: ClassVar[list[list[int]]]  # the squares in use, as rows from the top of a drawing down
-
+    # A game provides the first two, and one written in Python also the next two.
     def new_game(self) -> "Game":
         """The game's rules."""
         raise NotImplementedError
+
+    def game_facts(self) -> GameFacts:
+        """The game's sizes, and what it offers."""
+        raise NotImplementedError
+
+    def examine_game(self) -> GameFacts | None:
+        """Check the rules, and return the facts that only running them shows."""
+        return None
+
+    def game_name(self) -> str:
+        """The game with its settings. Models with the same one can play each other."""
+        return self.game
+
+    def check_has_board(self, what: str) -> None:
+        """Raise ValueError, which refuses a config, unless the game lies on the 8×8 board."""
+        if not self.game_facts().grid:
+            raise ValueError(f"{what} needs the squares of game=reversi or game=connect_four")
 
     # A learner provides these two, and may refine the rest.
     def new_learner(self, game: "Game") -> "Learner":
@@ -230,9 +260,13 @@ class Config(Section):
         unused = set()
         if not self.q.trace:
             unused.add("q.cut_traces")
-        if not self.measure_every:
+        if not self.measure_every or self.lacking_measures() & {"heuristic_score"}:
             unused.add("measure_games")
         return unused
+
+    def lacking_measures(self) -> set[str]:
+        """The measures for which this trial has no value, not even the usual one for `absent`."""
+        return set() if self.game_facts().has_heuristic else {"heuristic_score"}
 
     def prototype_inputs(self) -> list[list[int]]:
         """For each SOINN, the input behind each dimension, numbered 64 * plane + square."""
@@ -251,14 +285,16 @@ class Config(Section):
         return 0.0
 
     def miniature(self) -> Self:
-        """A trial without the user's code that is over at once, yet calls the same kernels."""
-        changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": Own()}
+        """A trial without the user's measures that is over at once, yet calls the same kernels."""
+        kept = {k: v for k, v in self.own.settings.items() if k not in self.own.scoring}
+        own = Own(settings=kept)
+        changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": own}
         return self.model_copy(update=changes | {"phases": {}, "measure_every": 0})
 
     def rehearsal(self) -> Self:
         """A trial that is over in a moment on the CPU, and calls all of the user's components."""
         evaluation = self.evaluation.model_copy(update={"final_games": 2})
-        return self.model_copy(update={"episodes": 2, "evaluation": evaluation, "measure_every": 0})
+        return self.model_copy(update={"episodes": 4, "evaluation": evaluation, "measure_every": 0})
 
     def output_count(self) -> int:
         """The network's outputs: a value for each move, or one for the position."""
@@ -314,7 +350,7 @@ class Config(Section):
     def effective(self) -> dict[str, Any]:
         """The settings that this trial reads, by dotted key. The rest cannot change its result."""
         unused = set.intersection(*(phase.unused_settings() for phase in self.each_phase()))
-        tree = self.model_dump(exclude={"own"}) | self.own.settings
+        tree = self.model_dump(exclude={"own", "facts"}) | self.own.settings
         return {key: value for key, value in flatten(tree) if key not in unused}
 
     @classmethod

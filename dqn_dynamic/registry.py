@@ -7,10 +7,12 @@ from typing import Any
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, suggest
 from dqn_dynamic.games.connect_four import ConnectFourConfig
+from dqn_dynamic.games.python import OpenSpielConfig, OwnGameConfig
 from dqn_dynamic.games.reversi import ReversiConfig
 from dqn_dynamic.learners.cnn import CnnConfig
 from dqn_dynamic.learners.dynamic import DynamicConfig
 from dqn_dynamic.learners.dynamic_torch import DynamicTorchConfig
+from dqn_dynamic.learners.own import OwnLearnerConfig
 from dqn_dynamic.learners.patches import PatchesConfig
 from dqn_dynamic.learners.raw import RawConfig
 from dqn_dynamic.settings import declared
@@ -21,8 +23,14 @@ LEARNERS: dict[str, type[Config]] = {
     "patches": PatchesConfig,
     "dynamic_torch": DynamicTorchConfig,
     "cnn": CnnConfig,
+    "own": OwnLearnerConfig,
 }
-GAMES: dict[str, type[Config]] = {"reversi": ReversiConfig, "connect_four": ConnectFourConfig}
+GAMES: dict[str, type[Config]] = {
+    "reversi": ReversiConfig,
+    "connect_four": ConnectFourConfig,
+    "openspiel": OpenSpielConfig,
+    "own": OwnGameConfig,
+}
 
 COMPONENTS = {"learner": LEARNERS, "game": GAMES}
 _ALL = [*LEARNERS.values(), *GAMES.values()]

@@ -6,24 +6,32 @@ recorded results. After a version was raised, it records new ones.
 
 import json
 import sys
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 from dqn_dynamic import archive
 from dqn_dynamic.config.identity import TABLE, sources_of
+from dqn_dynamic.config.options import Request
+from dqn_dynamic.config.request import plan_trial
 from dqn_dynamic.learners.pytorch import TorchConfig
 from dqn_dynamic.registry import COMPONENTS
 from dqn_dynamic.system.machine import cpu_type
 from dqn_dynamic.training.trainer import Trainer
-from tests.commands import config
 
 FILE = Path(__file__).with_name("release") / "golden.json"
 GOLDEN = json.loads(FILE.read_text())
 _PINNED = ("weights_sha256", "mean_win_rate", "final_win_rate", "heuristic_score")
 
 
+@cache
+def plan_of(case):
+    code = [FILE.with_name("nim.py")] if "=Nim" in case else []
+    return plan_trial(Request([*case.split(), "evaluation.final_games=100"], code=code))
+
+
 def config_of(case):
-    return config(*case.split(), "evaluation.final_games=100")
+    return plan_of(case).trials[0].config
 
 
 def machine_for(case):
@@ -33,7 +41,7 @@ def machine_for(case):
 
 
 def computed(case):
-    trainer = Trainer(config_of(case))
+    trainer = Trainer(config_of(case), sources=plan_of(case).recipe.code)
     trainer.train()
     trainer.play_final_games()
     summary = archive.read_meta(trainer.result())["summary"]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dqn_dynamic.api.tables import PathLike
+from dqn_dynamic.component import Config
 from dqn_dynamic.config.matches import RANDOM, Terms
 from dqn_dynamic.config.options import Request, as_list
 from dqn_dynamic.config.own_code import OwnCode, freeze, with_all_it_uses
@@ -104,8 +105,8 @@ def evaluate(
 
     # An opponent from a user's file would otherwise set up its folder and modules for each move.
     running = getattr(theirs, "running", nullcontext)
-    with open_player(theirs, ours.config.game, move_seconds) as player, running():
-        starts = terms.drawn(ours.game)[0] if has_openings else None
+    with open_player(theirs, ours.config, move_seconds) as player, running():
+        starts = terms.drawn(ours)[0] if has_openings else None
         games = (games or terms.usual_games) if starts is None else 2 * len(starts)
         results = ours.series(
             player, games, float(noise), stream(seed, Purpose.LATER_GAMES), starts
@@ -167,15 +168,18 @@ def play_tournament(
                 archives[name] = Model.packed(path)
     if sources:
         functions = [name for name in archives if own_code.opponent(name)]
-        own = {
-            "settings": {name: {} for name in functions},
-            "scoring": dict.fromkeys(functions, ""),
-        }
-        game = folders[0].plan().arms[0].config.game
-        sources = with_all_it_uses(
-            sources, [parse_config({"game": game, "learner": "raw", "own": own})]
-        )
+        arm = folders[0].plan().arms[0]
+        sources = with_all_it_uses(sources, [_meeting(functions, arm.config)])
     return hold_tournament(Players(folders, archives, sources, trust, rounds), terms, launch)
+
+
+def _meeting(opponents: list[str], played: Config) -> Config:
+    """A config in which a small model meets the user's opponents, at the game that is `played`."""
+    if played.is_own("own_game"):
+        raise BadInput("At a game of your own, list your opponents in its sweep's `code` instead.")
+    own = {"settings": {name: {} for name in opponents}, "scoring": dict.fromkeys(opponents, "")}
+    game = played.model_dump(include={"game", "openspiel", "facts"})
+    return parse_config(game | {"learner": "raw", "own": own})
 
 
 def _goes_by_name(opponent: object) -> bool:

@@ -8,6 +8,7 @@ from dqn_dynamic.api import models
 from dqn_dynamic.cli.main import typed_options
 from dqn_dynamic.cli.terminal import print_tournament
 from dqn_dynamic.config.own_code import OwnCode, freeze
+from dqn_dynamic.errors import BadInput
 from dqn_dynamic.games import transcript
 from dqn_dynamic.games.base import COLOURS, Game, Position
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise, to_move
@@ -88,11 +89,13 @@ def _ask(game: Game, position: Position) -> int | str:
 
 def inspect(args: Namespace) -> None:
     config = parse_config({"game": args.game, "learner": "raw"})
+    if not config.game_facts().grid:
+        raise BadInput("inspect draws only the planes of reversi and connect_four.")
     game = config.new_game()
 
     def planes_by_name(position: Position) -> dict[str, list[int]]:
         planes = transcript.planes_of(game, position).reshape(4, 64).astype(int).tolist()
-        return dict(zip(config.planes, planes, strict=True))
+        return dict(zip(config.game_facts().planes, planes, strict=True))
 
     positions = transcript.replay(game, " ".join(args.moves))
     if args.json:

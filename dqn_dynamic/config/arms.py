@@ -116,7 +116,10 @@ class ArmMaker:
 
     def _configured(self, values: Layer) -> Config:
         config = _validated(values)
-        return config.model_copy(update={"own": self._code.used_by(config, values)})
+        own = {"own": self._code.used_by(config, values)}
+        if facts := self._code.game_facts(config.model_copy(update=own)):
+            config = _validated(values, facts=facts)  # Other settings may not fit this game.
+        return config.model_copy(update=own)
 
     def _checked_name(self, choice: Entry) -> str:
         name = str(choice.value)
@@ -154,9 +157,10 @@ class ArmMaker:
             raise BadInput(f"{entry.origin}: there is no setting {key}. {hint}")
 
 
-def _validated(values: Layer) -> Config:
+def _validated(values: Layer, **more: Any) -> Config:
+    settings = {key: entry.value for key, entry in values.items() if key in SETTINGS}
     try:
-        return parse_config(nest({k: entry.value for k, entry in values.items() if k in SETTINGS}))
+        return parse_config(nest(settings) | more)
     except ValidationError as error:
         problem: Any = error.errors()[0]
     if not (key := ".".join(part for part in problem["loc"] if isinstance(part, str))):

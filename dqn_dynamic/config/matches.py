@@ -11,7 +11,7 @@ from dqn_dynamic.config.plan import counted
 from dqn_dynamic.errors import BadInput
 
 if TYPE_CHECKING:
-    from dqn_dynamic.games.base import Game
+    from dqn_dynamic.training.model import Model
 
 RANDOM = "random"
 _MOST_GAMES = 10**7
@@ -37,10 +37,12 @@ class Terms:
         if self.seed < 0 or not 0 < self.move_seconds <= 10**5:
             raise BadInput("seed takes 0 or more, and move-seconds above 0 up to 100,000.")
 
-    def drawn(self, game: "Game", rounds: int = 1) -> np.ndarray:
+    def drawn(self, model: "Model", rounds: int = 1) -> np.ndarray:
         """The openings, as [rounds, pairs of games, moves]. None comes twice."""
-        from dqn_dynamic.games.transcript import listed_openings, random_openings
+        from dqn_dynamic.games.transcript import RANDOM_MOVES, listed_openings, random_openings
 
+        game = model.game
+        facts = model.config.game_facts()
         pairs = (self.games or self.usual_games) // 2
         listed = None
         if self.openings != RANDOM:
@@ -57,7 +59,9 @@ class Terms:
                 f"games, and {asked} would repeat some."
             )
         if listed is None:
-            chosen = random_openings(game, rounds * pairs, self.seed)
+            # Eight moves would leave little to play in a short game.
+            length = RANDOM_MOVES if facts.grid else min(RANDOM_MOVES, facts.usual_moves // 2)
+            chosen = random_openings(game, rounds * pairs, self.seed, length)
         else:
             chosen = np.random.default_rng(self.seed).permutation(listed)[: rounds * pairs]
         return chosen.reshape(rounds, pairs, -1)

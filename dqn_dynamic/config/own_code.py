@@ -8,7 +8,7 @@ import inspect
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
@@ -17,16 +17,24 @@ from typing import Any, get_type_hints
 from pydantic import ValidationError, create_model
 
 from dqn_dynamic.archive import digest
-from dqn_dynamic.component import Config, Measure, Own
+from dqn_dynamic.component import Config, GameFacts, Measure, Own
 from dqn_dynamic.config.files import Entry, Layer, read_text
 from dqn_dynamic.config.notebook import notebook_source
 from dqn_dynamic.config.options import Code
 from dqn_dynamic.errors import BadInput, describe, suggest
-from dqn_dynamic.registry import MEASURES, SETTINGS
+from dqn_dynamic.registry import COMPONENTS, MEASURES, SETTINGS
 from dqn_dynamic.settings import Section, choices_of, kind_of
 from dqn_dynamic.training.rehearsal import rehearse
 from dqn_dynamic.usercode.loading import FrozenCode, located
-from dqn_dynamic.usercode.marks import ARGUMENTS, RULES, SCORING, Function, Mark, mark_of
+from dqn_dynamic.usercode.marks import (
+    ARGUMENTS,
+    RULES,
+    SCORING,
+    Function,
+    Mark,
+    mark_of,
+    signed_function,
+)
 from dqn_dynamic.usercode.sources import (
     DATA,
     FOLDER,
@@ -44,7 +52,18 @@ _PLUGGABLE = {key: field for key, field in SETTINGS.items() if kind_of(field)}
 # Settings, columns and curves that a name of the user's would be mistaken for.
 _TAKEN = {
     *(key.partition(".")[0] for key in SETTINGS),
-    *(*MEASURES, "random", "heuristic", "own", "phases", "compare", "tune", "hydra", "defaults"),
+    *(
+        *MEASURES,
+        "random",
+        "heuristic",
+        "own",
+        "facts",
+        "phases",
+        "compare",
+        "tune",
+        "hydra",
+        "defaults",
+    ),
     *("weights_sha256", "cpu", "model", "code", "in_plan", "arm", "seeds", "failed", "episode"),
     *("win_rate", "td_error", "nodes", "shock"),
 }
@@ -71,8 +90,10 @@ class OwnCode:
         self.measures: list[Measure] = []
         self.defaults: Layer = {}
         self._components: dict[str, _Component] = {}
+        self._facts: dict[str, GameFacts | None] = {}  # by the game's name
         try:
-            components = FrozenCode(sources, explores=True).components if sources else []
+            self._frozen = FrozenCode(sources, explores=True) if sources else None
+            components = self._frozen.components if self._frozen else []
         except (Exception, SystemExit) as error:
             raise BadInput(located(error, sources)) from None
         for source, function in components:
@@ -95,6 +116,28 @@ class OwnCode:
             scoring=dict.fromkeys(self._scorers, self._scoring_hash),
             curve_readers=[n for n in self._scorers if _reads_curves(self._components[n].function)],
         )
+
+    def game_facts(self, config: Config) -> GameFacts | None:
+        """What `config.examine_game` finds. The config has been given its `used_by`."""
+        if (name := config.game_name()) not in self._facts:
+            functions = {name: part.function for name, part in self._components.items()}
+            try:
+                with self._frozen.running() if self._frozen else nullcontext():
+                    self._facts[name] = config.with_functions(functions).examine_game()
+            except (Exception, SystemExit) as error:
+                raise BadInput(
+                    located(error, self._frozen.sources if self._frozen else ())
+                ) from None
+        return self._facts[name]
+
+    def conf_files(self) -> dict[str, str]:
+        """A config file for each game and learner, so that `game=NAME` chooses it as any other."""
+        kinds = {name: part.mark.kind for name, part in self._components.items()}
+        return {
+            f"{kind}/{name}": f"defaults: [own]\nown_{kind}: '{name}'"
+            for name, kind in kinds.items()
+            if kind in COMPONENTS
+        }
 
     def rule_settings(self) -> set[str]:
         """The dotted keys of the settings of the clean-ups, heirs and nominees."""
@@ -137,12 +180,13 @@ class OwnCode:
         name = function.__name__
         mark = mark_of(function)
         assert mark
-        code = getattr(inspect.unwrap(function), "__code__", None)
+        code = getattr(signed_function(function), "__code__", None)
         origin = f"{source.path}, line {code.co_firstlineno}" if code else source.path
         measures = {"measure": [name], "opponent": [f"{name}_score"]}.get(mark.kind, mark.counters)
         taken = _TAKEN | self._components.keys() | {measure.name for measure in self.measures}
         if mark.kind not in SCORING:
             taken |= {choice for field in _PLUGGABLE.values() for choice in choices_of(field)}
+            taken |= COMPONENTS.get(mark.kind, {}).keys()
         for new_name in dict.fromkeys([name, *measures]):
             if not re.fullmatch(r"[A-Za-z]\w{0,60}", str(new_name), re.ASCII):
                 raise BadInput(
@@ -180,7 +224,7 @@ def _settings_of(function: Function, mark: Mark, origin: str) -> type[Section]:
                 f"{origin}: the default of {name} must be a number, true, false or text."
             )
     try:
-        hints = get_type_hints(function, include_extras=True)
+        hints = get_type_hints(signed_function(function), include_extras=True)
         fields: Any = {name: (hints.get(name, type(v)), v) for name, v in defaults.items()}
         section = create_model(function.__name__, __base__=Section, **fields)
         section.model_rebuild(force=True)

@@ -56,8 +56,9 @@ class Planner:
         self._typed = typed
         self._tunes = tunes
         self._sweep = parse_sweep(recipe.text, where) if recipe.origin else SweepFile()
-        self._files = ConfFiles(Path(recipe.config_dir) if recipe.config_dir else None, recipe.conf)
         self._code = OwnCode(recipe.code)
+        folder = Path(recipe.config_dir) if recipe.config_dir else None
+        self._files = ConfFiles(folder, recipe.conf | self._code.conf_files())
         self._environment = dict(recipe.environment)
         self._notes = list(self._sweep.notes)
         self._space: Layer = {}
@@ -222,7 +223,12 @@ class Planner:
                 raise BadInput(f"{origin}: {error}") from None
             self._notes.append(f"No arm is {question.reference} now, so it is not the reference.")
             question = replace(question, reference=None)
-        measured = {measure.name for arm in plan.arms for measure in arm.config.all_measures()}
+        measured = {
+            measure.name
+            for arm in plan.arms
+            for measure in arm.config.all_measures()
+            if measure.name not in arm.config.lacking_measures()
+        }
         for name in question.measures:
             if name in MEASURES and name not in measured:
                 raise BadInput(f"No arm of this sweep has the measure {name}.")

@@ -213,7 +213,7 @@ def _planned(recipe: Recipe, where: str, request: Request, earlier: Plan | None)
 
 
 def _use_of_code(config: Config) -> str:
-    return repr([config.learner, config.game, config.own.settings])
+    return repr([config.learner, config.game_name(), config.own.settings])
 
 
 def _changed_recipe(recipe: Recipe, request: Request) -> Recipe:

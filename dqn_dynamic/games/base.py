@@ -1,6 +1,6 @@
 """What the game loop needs from a game and from a player.
 
-Every board lies on one 8×8 grid, and a move is the square that the disc lands on:
+A compiled game lies on one 8×8 grid, and a move is the square that the disc lands on:
 
        a  b  c  d  e  f  g  h
     1  0  1  2  3  4  5  6  7
@@ -10,7 +10,7 @@ Every board lies on one 8×8 grid, and a move is the square that the disc lands 
 """
 
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,14 +23,14 @@ NO_MOVE = -1
 class Position(NamedTuple):
     """Seen by the side to move, after any forced pass."""
 
-    own: int  # bitboard
+    own: Any  # bitboard; `PythonGame` has other uses for this and the next
     other: int  # bitboard
     legal: int  # bitboard, empty once the game is over
     player: int  # BLACK or WHITE: whose discs `own` are
 
 
 class Game(Protocol):
-    """A NamedTuple. The first six methods are compiled."""
+    """A NamedTuple whose first six methods are compiled, or any Python object."""
 
     def start(self) -> Position:
         """The position before the first move."""
@@ -45,13 +45,16 @@ class Game(Protocol):
         """The outcome, scaled by how clear it is."""
 
     def fill_planes(self, position: Position, planes: np.ndarray) -> None:
-        """Write int64[n, 2]: the +1 and the -1 squares of the first n of the four planes."""
+        """Write int64[n, 2]: the +1 and the -1 squares of the first n planes."""
 
     def heuristic(self, position: Position, move: int) -> float:
         """How much the fixed opponent likes a move."""
 
+    def plane_count(self) -> int:
+        """How many planes of 64 inputs a position has."""
+
     def grid(self) -> list[list[int]]:
-        """The squares in use, as rows from the top of a drawing down."""
+        """The squares in use, as rows from the top of a drawing down, if it has squares."""
 
     def symmetries(self) -> np.ndarray:
         """int[n, 64]: where each square goes under each symmetry of the rules."""

@@ -1,6 +1,7 @@
 """Moves and positions as text: transcripts, drawings and lists of openings."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -10,6 +11,7 @@ from dqn_dynamic.compiled.bits import squares, unpack
 from dqn_dynamic.compiled.random import Purpose, pick, stream
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.games.base import BLACK, COLOURS, NO_MOVE, Game, Position
+from dqn_dynamic.games.python.game import PythonGame
 
 DISCS = ("X", "O")
 _PASS = "@"
@@ -18,6 +20,7 @@ _OPENING_NAME = re.compile(r"(?<=[a-h][1-8])\W+(?![a-z](\d|\W*$))[^\W\d](?!.*[a-
 _EXPECTED = "Write moves one after another, as in f5d6c3 for Reversi or ddc for Connect Four."
 _ONE_A_LINE = "The file needs one opening on each line, with any notes after a #."
 RANDOM_MOVES = 8
+_MOST_MISSES = 2000  # tries in a row that give no new opening
 
 
 def to_move(position: Position) -> str | None:
@@ -72,8 +75,8 @@ def replay(game: Game, transcript: str) -> list[Position]:
 
 
 def planes_of(game: Game, position: Position) -> np.ndarray:
-    """float32[4, 8, 8], indexed by plane, rank and file."""
-    planes = np.zeros((4, 2), np.int64)
+    """float32[planes, 8, 8], indexed by plane, rank and file."""
+    planes = np.zeros((game.plane_count(), 2), np.int64)
     game.fill_planes(position, planes)
     return unpack(planes)
 
@@ -90,6 +93,9 @@ def draw_board(
     game: Game, position: Position, values: Mapping[int, float] = {}, last: int | None = None
 ) -> list[str]:
     """Legal moves show as stars, or as their values. An arrow points at the last move."""
+    if isinstance(game, PythonGame):
+        shown = [f"{game.notation(move)}: {value:+.2f}" for move, value in values.items()]
+        return [*game.drawing(position), *textwrap.wrap(", ".join(shown))]
     own, other = DISCS if position.player == BLACK else DISCS[::-1]
     marks = dict.fromkeys(squares(position.own), own)
     marks |= dict.fromkeys(squares(position.other), other)
@@ -100,19 +106,33 @@ def draw_board(
     return draw(game, lambda square: marks.get(square, "."), 6 if values else 2)
 
 
-def random_openings(game: Game, count: int, seed: int) -> np.ndarray:
+def random_openings(game: Game, count: int, seed: int, length: int = RANDOM_MOVES) -> np.ndarray:
     """int64[count, moves]: different openings of random moves, which the seed fixes."""
     rng = stream(seed, Purpose.OPENINGS)
-    openings: dict[Position, list[int]] = {}
+    openings: dict[bytes, list[int]] = {}
+    misses = 0
     while len(openings) < count:
         position = game.start()
         moves: list[int] = []
-        while position.legal and len(moves) < RANDOM_MOVES:
+        while position.legal and len(moves) < length:
             moves.append(pick(rng, position.legal))
             position = game.play(position, moves[-1])
-        if position.legal:
-            openings.setdefault(position, moves)
+        if position.legal and (key := _key(game, position)) not in openings:
+            openings[key] = moves
+            misses = 0
+        elif (misses := misses + 1) > _MOST_MISSES:
+            raise BadInput(
+                f"This game has only about {len(openings):,} random openings, and {count:,} are "
+                "needed. Play fewer games or rounds."
+            )
     return _rows(openings.values())
+
+
+def _key(game: Game, position: Position) -> bytes:
+    """It is the same for the same position. A Python game's states may not be comparable."""
+    if isinstance(game, PythonGame):
+        return planes_of(game, position).tobytes() + bytes([position.player])
+    return np.array(position).tobytes()
 
 
 def listed_openings(game: Game, text: str, name: str) -> np.ndarray:
@@ -120,7 +140,7 @@ def listed_openings(game: Game, text: str, name: str) -> np.ndarray:
 
     Blank lines, and what follows a #, are left out.
     """
-    openings: dict[Position, list[int]] = {}
+    openings: dict[bytes, list[int]] = {}
     for number, line in enumerate(text.splitlines(), 1):
         try:
             played = list(moves_of(game, line.partition("#")[0]))
@@ -129,7 +149,7 @@ def listed_openings(game: Game, text: str, name: str) -> np.ndarray:
         if played and not played[-1][1].legal:
             raise BadInput(f"{name}, line {number}: that game is over, so it is no opening.")
         if played:
-            openings.setdefault(played[-1][1], [move for move, _ in played])
+            openings.setdefault(_key(game, played[-1][1]), [move for move, _ in played])
     if not openings:
         raise BadInput(f"{name} holds no opening. {_ONE_A_LINE}")
     return _rows(openings.values())

@@ -100,7 +100,7 @@ def square_places(config: Config) -> np.ndarray:
     places = np.arange(64)
     if config.task.permutation:
         rng = np.random.default_rng([config.seed, Purpose.PERMUTATION, config.task.permutation])
-        squares = np.ravel(config.grid)
+        squares = np.ravel(config.game_facts().grid)
         places[squares] = rng.permutation(squares)
     return places
 
@@ -128,11 +128,13 @@ def _is_wide_table(array: np.ndarray) -> bool:
     return array.dtype.kind == "i" and array.ndim == 2 and array.shape[1] >= _WIDE
 
 
-def trimmed(array: np.ndarray) -> np.ndarray:
-    """The array to store: a wide table of integers loses the columns of zeros at its end."""
-    if not _is_wide_table(array):
-        return array
-    return array[:, : np.flatnonzero(array.any(0)).max(initial=-1) + 1]
+def trimmed(arrays: Arrays) -> Arrays:
+    """The arrays to store: a wide table of integers loses the columns of zeros at its end."""
+    return arrays | {
+        name: array[:, : np.flatnonzero(array.any(0)).max(initial=-1) + 1]
+        for name, array in arrays.items()
+        if _is_wide_table(array)
+    }
 
 
 def upgraded(stored: Arrays, fresh: Arrays) -> Arrays:

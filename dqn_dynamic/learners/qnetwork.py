@@ -21,7 +21,7 @@ from dqn_dynamic.compiled.vectors import (
     sum_rows,
 )
 from dqn_dynamic.component import Config
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite
+from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, trimmed
 from dqn_dynamic.learners.method import td_step
 
 
@@ -277,10 +277,10 @@ class QNetwork(NamedTuple):
         return activations @ self.w2[:, : self.hidden].T + self.b2
 
     def state(self) -> Arrays:
-        return arrays_in(self)
+        return trimmed(arrays_in(self))
 
     def restore(self, state: Arrays) -> None:
-        overwrite(self.state(), state)
+        overwrite(arrays_in(self), state)
 
     def model(self) -> Arrays:
         return self.features.model() | self.layers()

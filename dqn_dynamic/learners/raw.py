@@ -1,5 +1,6 @@
 """The control: the planes straight into the compiled Q-network."""
 
+import math
 from typing import TYPE_CHECKING
 
 from dqn_dynamic.component import Config
@@ -25,12 +26,20 @@ class RawConfig(Config):
     def counters(self) -> dict[str, tuple[int, ...]]:
         return node_counters(0)
 
+    def unused_settings(self) -> set[str]:
+        unused = super().unused_settings()
+        return unused if self.game_facts().planes else unused | {"raw.planes"}
+
     def new_learner(self, game: "Game") -> "Learner":
         from dqn_dynamic.learners.qnetwork import q_network, raw_features
 
-        return q_network(self, raw_features(self.raw.planes))
+        return q_network(self, raw_features(self._plane_count()))
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         from dqn_dynamic.learners.pytorch.export import over_planes
 
-        return over_planes(self, model, self.raw.planes)
+        return over_planes(self, model, self._plane_count())
+
+    def _plane_count(self) -> int:
+        facts = self.game_facts()
+        return self.raw.planes if facts.planes else math.ceil(facts.inputs / 64)

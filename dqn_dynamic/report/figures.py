@@ -96,7 +96,8 @@ class Figures:
         if growing:
             titles = {c.name: c.title for c in growing[0].config.curves if c.name != "shock"}
             yield "soinn", self._curve_table(growing, self._with_values(growing, titles))
-            yield "prototypes", self._prototypes(growing[0])
+        if on_a_board := [arm for arm in growing if arm.config.game_facts().grid]:
+            yield "prototypes", self._prototypes(on_a_board[0])
 
     def _panels_of(self, arms: list[Arm], along: str = "") -> list[Panel]:
         """The panels, cut down to as many of these arms as a reader can tell apart.
@@ -303,10 +304,10 @@ class Figures:
 
     def _prototypes(self, arm: Arm) -> Drawn:
         """A row for each plane of each SOINN. A column is one node, from much to little used."""
-        config = arm.config
+        game = arm.config.game_facts()
         result = next(iter(self._results.finished(arm).values()))
         model = archive.read_arrays(result.path, "model/")
-        inputs = config.prototype_inputs()
+        inputs = arm.config.prototype_inputs()
         planes = [(k, plane) for k, own in enumerate(inputs) for plane in {i // 64 for i in own}]
         planes = sorted(planes)[:_MOST_BOARD_ROWS]
         drawn = Drawn(0.2 + 0.77 * len(planes), [])
@@ -318,8 +319,8 @@ class Figures:
             ranks = np.unique(np.linspace(0, median, _BOARD_COLUMNS).astype(int))
             for column, node in enumerate(by_wins[ranks]):
                 weights = dict(zip(inputs[soinn], model["prototypes"][soinn, node], strict=False))
-                names = {"soinn": soinn + 1, "plane": config.planes[plane], "node": node}
-                for (down, across), square in np.ndenumerate(config.grid):
+                names = {"soinn": soinn + 1, "plane": game.planes[plane], "node": node}
+                for (down, across), square in np.ndenumerate(game.grid):
                     place = row * _BOARD_PITCH + down, column * _BOARD_PITCH + across
                     felt[place] = 0.93  # The squares that a SOINN does not see stay grey.
                     if 64 * plane + square in weights:
@@ -331,7 +332,7 @@ class Figures:
         y, x = discs.nonzero()
         areas = 0.55 * drawn.figure.get_figwidth() ** 2 * abs(discs[y, x])
         axes.scatter(x, y, s=areas, c=np.where(discs[y, x] > 0, "black", "white"), linewidths=0)
-        labels = [f"SOINN {soinn + 1}\n{config.planes[plane]}" for soinn, plane in planes]
+        labels = [f"SOINN {soinn + 1}\n{game.planes[plane]}" for soinn, plane in planes]
         axes.set_yticks(3.5 + _BOARD_PITCH * np.arange(len(labels)), labels)
         axes.set(xticks=[], frame_on=False)
         axes.tick_params(length=0, grid_alpha=0)

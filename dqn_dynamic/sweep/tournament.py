@@ -76,9 +76,9 @@ class MatchAgenda:
             model = self.model(index, 0)
             opponent = load_opponent(entrant.label, model, self.players.sources, self.players.trust)
             if is_local or model:  # A cluster's nodes may have an engine that this machine lacks.
-                with open_player(opponent, first.config.game, self.terms.move_seconds):
+                with open_player(opponent, first.config, self.terms.move_seconds):
                     pass
-        self.openings = self.terms.drawn(first.game, self.rounds)
+        self.openings = self.terms.drawn(first, self.rounds)
 
     def model(self, player: int, round_number: int) -> bytes:
         """The archive of a player's model in that round, or nothing if it is no model."""

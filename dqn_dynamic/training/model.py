@@ -75,7 +75,7 @@ class Model:
             position = self.game.play(position, pick(rng, position.legal))
             if not position.legal:
                 position = self.game.start()
-            elif uniform(rng) < _SAMPLED_SHARE:
+            if uniform(rng) < _SAMPLED_SHARE:
                 positions.append(position)
         return positions
 
@@ -118,7 +118,7 @@ class Model:
         return sha256(self.arrays)
 
     def to_torch(self) -> "nn.Module":
-        """A module from planes [batch, 4, 8, 8] to the network's outputs."""
+        """A module from a batch of `Board.planes` to the network's outputs."""
         from torch import nn
 
         from dqn_dynamic.learners.pytorch.export import MovedSquares
@@ -157,6 +157,9 @@ class FinalGames:
         """`progress` is that of the same model under the same `evaluation` settings, if any."""
         self._config = config
         self._seconds_per_game = 0.0
+        self._built_in = {"random": (RANDOM, 0.0)}  # with either side's chance of a random move
+        if config.game_facts().has_heuristic:
+            self._built_in["heuristic"] = HEURISTIC, config.evaluation.noise
         self.progress = progress or {
             "rng": int(stream(config.seed, Purpose.FINAL_GAMES)[0]),
             "seconds": 0.0,
@@ -177,7 +180,7 @@ class FinalGames:
         """Play on until `should_pause` says so. Returns whether the last game has been played."""
         games = self._config.evaluation.final_games
         noise = self._config.evaluation.noise
-        for name, opponent, chance in (("random", RANDOM, 0.0), ("heuristic", HEURISTIC, noise)):
+        for name, (opponent, chance) in self._built_in.items():
             tally = self.progress[name]
             for _, stop in chunks(tally["games"], games):
                 began = time.thread_time()
@@ -196,11 +199,7 @@ class FinalGames:
 
     def games_left(self) -> int:
         """How many games are yet to be played, against all opponents together."""
-        tallies = (
-            self.progress["random"],
-            self.progress["heuristic"],
-            *self.progress["own"].values(),
-        )
+        tallies = [*map(self.progress.__getitem__, self._built_in), *self.progress["own"].values()]
         return sum(self._config.evaluation.final_games - tally["games"] for tally in tallies)
 
     def seconds_left(self) -> float:
@@ -258,7 +257,8 @@ def own_measures(config: Config, arrays: Arrays, curves: Arrays) -> dict[str, fl
 
 def measured_names(config: Config) -> list[str]:
     """The measures that `measure_every` takes."""
-    return ["heuristic_score", *_scoring_functions(config, "measure")]
+    ours = {"heuristic_score"} - config.lacking_measures()
+    return [*ours, *_scoring_functions(config, "measure")]
 
 
 def _is_finite_number(value: Any) -> bool:

@@ -15,6 +15,7 @@ from typing import IO, NoReturn, cast
 import numpy as np
 
 from dqn_dynamic import archive
+from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.games.base import BLACK, COLOURS, NO_MOVE, Game, Player, Position, square_name
 from dqn_dynamic.games.transcript import legal_by_name
@@ -32,22 +33,25 @@ _WAITING_LINES = 100
 
 @contextmanager
 def open_player(
-    opponent: Model | Function | str, game: str, move_seconds: float, folder: str | None = None
+    opponent: Model | Function | str, config: Config, move_seconds: float, folder: str | None = None
 ) -> Iterator[Player]:
     """An opponent as a player, for as long as the context lasts.
 
     Args:
         opponent: A model, a user's function, a name in OPPONENTS, or `gtp:` and a command.
-        game: The name of the game to be played.
+        config: That of the model which it is to play.
         move_seconds: How long an engine may take over an answer.
         folder: Where an engine's command runs.
     """
+    game = config.game_name()
     if isinstance(opponent, Model):
-        if opponent.config.game != game:
-            raise BadInput(f"One model plays {game} and the other {opponent.config.game}.")
+        if opponent.config.game_name() != game:
+            raise BadInput(f"One model plays {game} and the other {opponent.config.game_name()}.")
         yield opponent.player
     elif callable(opponent):
         yield FunctionPlayer(opponent)
+    elif opponent == "heuristic" and not config.game_facts().has_heuristic:
+        raise BadInput(f"{game} has no heuristic to play against.")
     elif not opponent.startswith(ENGINE):
         yield OPPONENTS[opponent]
     elif game != "reversi":
@@ -72,7 +76,7 @@ def play_slice(job: MatchJob) -> Slice:
     openings = state["openings"]
     results = state["results"]
     deadline = time.monotonic() + job.seconds
-    with open_player(opponent, model.config.game, job.move_seconds, job.folder) as player:
+    with open_player(opponent, model.config, job.move_seconds, job.folder) as player:
         for start, stop in chunks(len(results), 2 * len(openings)):
             more = model.series(player, stop - start, 0.0, state["rng"], openings, played=start)
             results = np.append(results, more)

@@ -146,8 +146,13 @@ class Board:
         return self.position.player
 
     @property
+    def state(self) -> Any:
+        """The state of OpenSpiel's game, or of your own."""
+        return self.position.own
+
+    @property
     def planes(self) -> np.ndarray:
-        """float32[4, 8, 8]; the first has +1 for the mover's discs and -1 for the other's."""
+        """float32[planes, 8, 8]. In Reversi, the first has +1 for the mover's discs."""
         return planes_of(self.game, self.position)
 
     def after(self, move: int) -> "Board":

@@ -11,10 +11,11 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Diverged
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.usercode.loading import FrozenCode, load, located
-from dqn_dynamic.usercode.marks import Function, mark_of
+from dqn_dynamic.usercode.marks import Function, mark_of, signed_function
 from dqn_dynamic.usercode.sources import MAX_COPIED_BYTES, Source
 from dqn_dynamic.version import fingerprint
 
@@ -72,17 +73,17 @@ def _call_components(code: FrozenCode, configs: list[Config]) -> None:
     for config in configs:
         config = config.at(0).rehearsal().with_functions(functions)
         uses = {
-            repr([config.game, config.learner, name, config.own.settings[name]]): name
+            repr([config.game_name(), config.learner, name, config.own.settings[name]]): name
             for name in config.own.scoring
         }
         if not config.own.training and uses.keys() <= tried:
             continue
-        load_kernels(config, fingerprint())
+        load_kernels(config, fingerprint(), sources=code.sources)
         trainer = Trainer(config, sources=code.sources)
         with suppress(Diverged):
             trainer.train()
             if config.own.training:
-                _check_repeats(trainer, Trainer(config, sources=code.sources))
+                _check_repeats(trainer, code)
             for name in (name for use, name in uses.items() if use not in tried):
                 _score(trainer, name)
             tried |= uses.keys()
@@ -99,13 +100,28 @@ def _random_states(functions: dict[str, Function]) -> set[tuple[str, bytes]]:
     return {
         (name, pickle.dumps(value))
         for function in functions.values()
-        for name, value in getattr(inspect.unwrap(function), "__globals__", {}).items()
+        for name, value in getattr(signed_function(function), "__globals__", {}).items()
         if isinstance(value, kinds)
     }
 
 
-def _check_repeats(trained: "Trainer", again: "Trainer") -> None:
+def _check_repeats(trained: "Trainer", code: FrozenCode) -> None:
+    """Trains again, with a pause and with fewer evaluation games, neither of which may matter."""
+    config = trained.config.model_copy(update={"evaluate_every": 2})
+    paused = type(trained)(config, sources=code.sources)
+    paused.train(lambda: True)
+    again = type(trained)(config, paused.snapshot(), sources=code.sources)
     again.train()
+    if config.is_own("own_learner"):
+        agents: Any = trained.learner, again.learner
+        expected, found = (dict(_numbers_in(learner.agent, "self", set())) for learner in agents)
+        for place in (
+            place for place in expected | found if expected.get(place) != found.get(place)
+        ):
+            raise BadInput(
+                f"Your learner's {place} differs when the same trial is resumed. Keep all that "
+                "changes in state_dict, change nothing in q_values, and draw only from rng."
+            )
     model = trained.learner.model()
     if any(
         model[name].tobytes() != array.tobytes() for name, array in again.learner.model().items()
@@ -114,6 +130,22 @@ def _check_repeats(trained: "Trainer", again: "Trainer") -> None:
             "Your code gave two different models for one seed. Take random numbers from soinn.rng, "
             "and keep what changes in soinn.state and not in global variables."
         )
+
+
+def _numbers_in(value: Any, place: str, seen: set[int]) -> Iterator[tuple[str, bytes]]:
+    """Each number and array that can be reached from a value, with the way to it."""
+    if isinstance(value, int | float | np.generic | np.ndarray):
+        if np.asarray(value).dtype.kind in "biuf":
+            yield place, np.asarray(value, float).tobytes()
+    elif id(value) not in seen and not callable(value) and not inspect.ismodule(value):
+        seen.add(id(value))
+        parts = {f"{place}.{name}": part for name, part in getattr(value, "__dict__", {}).items()}
+        if isinstance(value, list | tuple | deque):
+            parts |= {f"{place}[{index}]": part for index, part in enumerate(value)}
+        elif isinstance(value, dict):
+            parts |= {f"{place}[{key}]": part for key, part in value.items()}
+        for way, part in parts.items():
+            yield from _numbers_in(part, way, seen)
 
 
 def _score(trainer: "Trainer", name: str) -> None:

@@ -12,7 +12,7 @@ from dqn_dynamic import archive
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.errors import Diverged
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, trimmed, upgraded
+from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, upgraded
 from dqn_dynamic.system.machine import provenance
 from dqn_dynamic.training.matches import chunks, run, series
 from dqn_dynamic.training.model import FinalGames, Model, measured_names, own_measures, sha256
@@ -115,8 +115,9 @@ class Trainer:
         model = self.learner.model()
         final = self.final_games.progress
         totals = self.totals | {"random": final["random"], "heuristic": final["heuristic"]}
-        summary: dict[str, Any] = {
-            measure.name: measure.of(totals) for measure in self.config.all_measures()
+        summary: dict[str, Any] = dict.fromkeys(sorted(self.config.lacking_measures()))
+        summary |= {
+            m.name: m.of(totals) for m in self.config.all_measures() if m.name not in summary
         }
         summary["weights_sha256"] = sha256(model)
         if self._hooks:
@@ -131,7 +132,7 @@ class Trainer:
         from_model = [
             name
             for name, array in rebuilt.state().items()
-            if self._has_state and _same_bits(array, state[f"learner/{name}"])
+            if self._has_state and _same_bits(array, state.get(f"learner/{name}"))
         ]
         for name in from_model:
             del state[f"learner/{name}"]
@@ -181,10 +182,11 @@ class Trainer:
         if stop % config.measure_every == 0:
             so_far = self._phase.model_copy(update={"episodes": stop})
             values = own_measures(so_far, self.learner.model(), self._curves_for_measures())
-            rng = stream(config.seed + (stop << 54), Purpose.MEASURES)
-            games = config.measure_games
-            results = series(self.game, self.policy, HEURISTIC, games, config.evaluation.noise, rng)
-            values["heuristic_score"] = (results.mean() + 1) / 2
+            if "heuristic_score" in curves:
+                rng = stream(config.seed + (stop << 54), Purpose.MEASURES)
+                terms = config.measure_games, config.evaluation.noise, rng
+                results = series(self.game, self.policy, HEURISTIC, *terms, on_gpu=self._on_gpu)
+                values["heuristic_score"] = (results.mean() + 1) / 2
             for name, value in values.items():
                 curves[name][-1] = value
         self._chunks[-1] |= prefixed(curves, MEASURED)
@@ -206,13 +208,14 @@ class Trainer:
         self.policy = greedy(self.learner, self._phase)
         self._hooks = self._phase.new_hooks(self.learner)
         self._hyper = hyperparameters(self._phase)
-        self._path = empty_trajectory(self.learner, self.config.most_moves)
+        self._path = empty_trajectory(self.learner, self.config.game_facts().most_moves)
         if start:
             self._resume(start, meta)
 
     def _state(self) -> Arrays:
-        state = {name: trimmed(array) for name, array in self.learner.state().items()}
-        return prefixed(state, "learner/") | prefixed(arrays_in(self.streams), "streams/")
+        return prefixed(self.learner.state(), "learner/") | prefixed(
+            arrays_in(self.streams), "streams/"
+        )
 
     def _resume(self, start: bytes, meta: archive.Meta) -> None:
         self.totals = meta["totals"]
@@ -264,5 +267,5 @@ def _named_columns(rows: np.ndarray, shapes: dict[str, tuple[int, ...]]) -> Arra
     return curves
 
 
-def _same_bits(one: np.ndarray, other: np.ndarray) -> bool:
-    return one.shape == other.shape and one.tobytes() == other.tobytes()
+def _same_bits(one: np.ndarray, other: np.ndarray | None) -> bool:
+    return other is not None and one.shape == other.shape and one.tobytes() == other.tobytes()

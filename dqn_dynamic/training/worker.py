@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from filelock import FileLock
@@ -91,7 +92,7 @@ _REFUSAL = Slice(State.REFUSED, reason="has other dqn-dynamic code than the driv
 def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
     """Runs one slice of a trial or a match. A trial pauses early once `should_stop` is true."""
     if isinstance(job, TrialJob):
-        if not load_kernels(parse_config(job.settings), job.fingerprint, should_stop):
+        if not load_kernels(parse_config(job.settings), job.fingerprint, should_stop, job.sources):
             return Slice(State.PAUSED, job.snapshot) if should_stop() else _REFUSAL
     elif job.fingerprint != first_fingerprint():
         return _REFUSAL
@@ -134,7 +135,10 @@ def _train(job: TrialJob, should_stop: Callable[[], bool]) -> Slice:
 
 
 def load_kernels(
-    config: Config, fingerprint: str, should_stop: Callable[[], bool] = lambda: False
+    config: Config,
+    fingerprint: str,
+    should_stop: Callable[[], bool] = lambda: False,
+    sources: Sequence[Source] = (),
 ) -> bool:
     """Gets the kernels ready, so that this is not timed as training.
 
@@ -142,9 +146,11 @@ def load_kernels(
     """
     key = type(config), fingerprint
     if key not in _loaded and current_fingerprint() == fingerprint:
-        _compile_once(config, should_stop)
+        if not (config.is_own("own_game") or config.is_own("own_learner")):
+            sources = ()  # The miniature calls none of them.
+        _compile_once(config, sources, should_stop)
         if not should_stop():
-            _call_every_kernel(config)
+            _call_every_kernel(config, sources)
             # An edit during those imports would train under the old identity.
             if current_fingerprint() == fingerprint:
                 _loaded.add(key)
@@ -165,16 +171,20 @@ def compiled_marker(config: Config) -> Path:
     return kernel_cache() / f"{config.game}-{config.learner}.compiled"
 
 
-def _compile_once(config: Config, should_stop: Callable[[], bool]) -> None:
+def _compile_once(
+    config: Config, sources: Sequence[Source], should_stop: Callable[[], bool]
+) -> None:
     """One process on a machine compiles for all. It then ends, and its memory goes with it."""
     marker = compiled_marker(config)
     if marker.exists():
         return
-    with suppress(OSError), FileLock(marker.with_suffix(".lock")):
+    with suppress(OSError), FileLock(marker.with_suffix(".lock")), TemporaryFile("w+") as trial:
         if marker.exists():
             return
-        command = [sys.executable, "-P", "-m", __name__, json.dumps(config.model_dump())]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as compiler:
+        json.dump([config.model_dump(), sources], trial)
+        trial.seek(0)
+        command = [sys.executable, "-P", "-m", __name__]
+        with subprocess.Popen(command, stdin=trial, stderr=subprocess.DEVNULL) as compiler:
             while compiler.returncode is None and not should_stop():
                 with suppress(subprocess.TimeoutExpired):
                     compiler.wait(0.1)
@@ -183,10 +193,10 @@ def _compile_once(config: Config, should_stop: Callable[[], bool]) -> None:
             marker.touch()
 
 
-def _call_every_kernel(config: Config) -> None:
+def _call_every_kernel(config: Config, sources: Sequence[Source]) -> None:
     from dqn_dynamic.training.trainer import Trainer
 
-    trainer = Trainer(config.miniature())
+    trainer = Trainer(config.miniature(), sources=sources)
     with suppress(Diverged):
         trainer.train()
     with suppress(Diverged):
@@ -194,4 +204,5 @@ def _call_every_kernel(config: Config) -> None:
 
 
 if __name__ == "__main__":
-    _call_every_kernel(parse_config(json.loads(sys.argv[1])))
+    given_settings, given_sources = json.load(sys.stdin)
+    _call_every_kernel(parse_config(given_settings), [Source(*fields) for fields in given_sources])

@@ -1,13 +1,16 @@
-"""The decorators that make a function a component. docs/extending.md has examples.
+"""The decorators that make a function or a class a component. docs/extending.md has examples.
 
-A component goes by its function's name. Its parameters with defaults are settings: `share` of
-`bias` is `bias.share`.
+A component goes by the name of its function or class. Its parameters with defaults are settings:
+`share` of `bias` is `bias.share`.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+from dqn_dynamic.errors import BadInput
 
 Function = Callable[..., Any]
 
@@ -19,6 +22,13 @@ ARGUMENTS = {
     "network": ("shape", "outputs"),
     "opponent": ("board",),
     "measure": ("model",),
+    "game": (),
+    "learner": ("inputs", "actions", "rng"),
+}
+# The kinds that are classes, and the methods that each must have.
+METHODS = {
+    "game": ("start", "player", "legal", "play", "outcome", "observe"),
+    "learner": ("q_values", "update", "state_dict", "load_state_dict"),
 }
 RULES = ("cleanup", "heir", "nominee")
 SCORING = ("opponent", "measure")  # these only look at a trained model
@@ -68,6 +78,29 @@ def measure(
     return _marked(function, Mark("measure", (), is_rate, more_is_better))
 
 
+def game(rules: type | None = None, /) -> Any:
+    """A class with a game's rules. Chosen by `game=NAME`."""
+    return _marked(rules, Mark("game"))
+
+
+def learner(agent: type | None = None, /) -> Any:
+    """A class `C(inputs, actions, rng)` that learns Q-values. Chosen by `learner=NAME`."""
+    return _marked(agent, Mark("learner"))
+
+
+def signed_function(component: Function) -> Any:
+    """The function that declares a component's parameters: itself, or a class's `__init__`."""
+    inner: Any = inspect.unwrap(component)
+    return inner.__init__ if inspect.isclass(inner) else inner
+
+
+def misuse(instance: Any, method: str, problem: str) -> BadInput:
+    """An error about a method of a user's game or learner, which begins with the method's line."""
+    code = getattr(inspect.unwrap(getattr(instance, method)), "__code__", None)
+    line = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+    return BadInput(f"{line}{type(instance).__name__}.{method} {problem}.")
+
+
 def mark_of(value: Any) -> Mark | None:
     """The mark that one of the decorators gave `value`, if any."""
     mark = getattr(value, "__dict__", {}).get("dqn_dynamic")
@@ -89,7 +122,9 @@ def _marked(function: Function | None, mark: Mark) -> Any:
         return lambda later: _marked(later, mark)
     if not hasattr(function, "__name__") or isinstance(mark.counters, str):
         raise TypeError(f"@{mark.kind} goes above a function, and its counters are a list of names")
-    function.__dict__["dqn_dynamic"] = mark
+    if lacking := [name for name in METHODS.get(mark.kind, ()) if not hasattr(function, name)]:
+        raise TypeError(f"@{mark.kind} goes above a class with the methods {', '.join(lacking)}")
+    function.dqn_dynamic = mark  # type: ignore[attr-defined]
     if _collections:
         _collections[-1].append(function)
     return function

@@ -1,23 +1,28 @@
 """The Dynamic Q-Network in NumPy, in the paper's order: the SOINN, eq. (4), eq. (1), p1 and p2.
 
-Only the rules of Reversi come from the package, whose compiled learner is tested against this
-file. docs/method.md says which choices are the paper's. Run it to train for a few hundred games.
+It is a learner like any other: copy this folder, change anything, and run its sweep.yaml. The
+compiled learner is tested against this file. docs/method.md says which choices are the paper's.
+
+At each move of a game, the package calls `q_values`, then `update` for the move before, and then
+`observe`. It plays ε-greedily for both sides, and works out each move's target r + γ max O(s′).
 """
 
 import numpy as np
 
-from dqn_dynamic.games.reversi.game import reversi
-from dqn_dynamic.training.players import Board
+import dqn_dynamic as dqn
+
+SOINN_STATE = ("inputs_seen", "w", "alive", "wins", "born", "edge_age")
+NETWORK_STATE = ("W1", "b1", "W2", "b2", "mu")
 
 
 class Soinn:
     """The Adjusted SOINN. A node keeps its slot i, which is also its input to the Q-network."""
 
-    def __init__(self, max_nodes=256, max_age=50, cleanup_period=1000):
+    def __init__(self, inputs, max_nodes, max_age, cleanup_period):
         self.max_age = max_age
         self.cleanup_period = cleanup_period  # λ
         self.inputs_seen = 0
-        self.w = np.zeros((max_nodes, 128))  # the prototypes
+        self.w = np.zeros((max_nodes, inputs))  # the prototypes
         self.alive = np.zeros(max_nodes, bool)
         self.wins = np.zeros(max_nodes, int)  # M
         self.born = np.zeros(max_nodes, int)
@@ -81,36 +86,54 @@ class Soinn:
         return N
 
 
+@dqn.learner
 class DynamicQNetwork:
-    """Two SOINNs with two planes each, 64 hidden leaky ReLUs, and an output O for each move."""
+    """Two SOINNs with half of the inputs each, 64 hidden leaky ReLUs, and an output O per move."""
 
-    def __init__(self, rng, p1=False, p2=False, **soinn_settings):
+    def __init__(
+        self,
+        inputs,
+        actions,
+        rng,
+        p1: bool = False,
+        p2: bool = False,
+        max_nodes: int = 256,
+        max_age: int = 50,
+        cleanup_period: int = 1000,
+        alpha: float = 1.0,
+    ):
         self.p1 = p1
         self.p2 = p2
-        self.soinns = [Soinn(**soinn_settings) for _ in range(2)]
-        slots = len(self.soinns[0].alive)
-        self.W1 = np.zeros((2, slots, 64))  # W1[k, i]: the outgoing weights of node i in SOINN k
+        self.alpha = alpha
+        halves = np.array_split(np.arange(inputs), 2)
+        self.soinns = [Soinn(len(half), max_nodes, max_age, cleanup_period) for half in halves]
+        self.W1 = np.zeros((2, max_nodes, 64))  # W1[k, i]: the weights from node i of SOINN k
         self.b1 = np.full(64, 0.5)
-        self.W2 = rng.uniform(-1 / 8, 1 / 8, (64, 64))
-        self.b2 = np.zeros(64)
-        self.mu = np.zeros((2, slots))  # each feature's running mean
+        self.W2 = rng.uniform(-1 / 8, 1 / 8, (actions, 64))
+        self.b2 = np.zeros(actions)
+        self.mu = np.zeros((2, max_nodes))  # each feature's running mean
 
-    def features(self, planes):
-        """N[2, slots], from planes [4, 8, 8]."""
-        inputs = planes.reshape(2, 128)
-        return np.array([soinn.features(x) for soinn, x in zip(self.soinns, inputs, strict=True)])
+    def features(self, observation):
+        """N[2, slots]"""
+        halves = np.array_split(observation, 2)
+        return np.array([soinn.features(x) for soinn, x in zip(self.soinns, halves, strict=True)])
 
     def forward(self, N):
-        """The hidden units [64] and the outputs O[64]."""
+        """The hidden units [64] and the outputs O[actions]."""
         sums = np.tensordot(N, self.W1) + self.b1
         hidden = np.where(sums > 0, sums, 0.01 * sums)
         return hidden, self.W2 @ hidden + self.b2
 
-    def observe(self, planes):
-        """Let the SOINNs learn a position. Returns its N, and the centred direction g for W1."""
-        N = self.features(planes)
-        g = np.zeros_like(N)
-        for k, (soinn, x) in enumerate(zip(self.soinns, planes.reshape(2, 128), strict=True)):
+    def q_values(self, observation):
+        """O(s), for every move."""
+        return self.forward(self.features(observation))[1]
+
+    def observe(self, observation):
+        """Let the SOINNs learn a position. Keep its N, and the centred direction g for W1."""
+        self.N = N = self.features(observation)
+        self.g = g = np.zeros_like(N)
+        for k, x in enumerate(np.array_split(observation, 2)):
+            soinn = self.soinns[k]
             mu = self.mu[k]
             old = soinn.alive.copy()
             mu += 0.002 * (N[k] - mu)
@@ -125,18 +148,32 @@ class DynamicQNetwork:
                 inherit(soinn, self.W1[k], dying)
             soinn.delete(dying)
             self.W1[k, dying] = N[k, dying] = g[k, dying] = mu[dying] = 0
-        return N, g
 
-    def learn(self, N, g, move, target, alpha=1.0, learning_rate=0.01):
-        """Eq. (1): T = O + α[target − O], where the target is r + γ max O(s′)."""
-        hidden, outputs = self.forward(N)
-        teacher = outputs[move] + alpha * np.clip(target - outputs[move], -1, 1)
-        step = learning_rate * (teacher - outputs[move])
-        delta = step * self.W2[move] * np.where(hidden > 0, 1, 0.01)
-        self.W2[move] += step * hidden
-        self.b2[move] += step
-        self.W1 += g[..., None] * delta  # Plain SGD would have N for g, and 0 for mu.
-        self.b1 += delta * (1 - (g * self.mu).sum())
+    def update(self, observation, action, target, learning_rate):
+        """Eq. (1): T = O + α[target − O], for the position that was observed last."""
+        hidden, outputs = self.forward(self.N)
+        teacher = outputs[action] + self.alpha * np.clip(target - outputs[action], -1, 1)
+        step = learning_rate * (teacher - outputs[action])
+        delta = step * self.W2[action] * np.where(hidden > 0, 1, 0.01)
+        self.W2[action] += step * hidden
+        self.b2[action] += step
+        self.W1 += self.g[..., None] * delta  # Plain SGD would have N for g, and 0 for mu.
+        self.b1 += delta * (1 - (self.g * self.mu).sum())
+
+    def state_dict(self):
+        """All that changes in training, so that a trial can be paused and its model stored."""
+        state = {name: getattr(self, name) for name in NETWORK_STATE}
+        for k, soinn in enumerate(self.soinns):
+            state |= {f"{name}{k}": getattr(soinn, name) for name in SOINN_STATE}
+        return state
+
+    def load_state_dict(self, state):
+        """The reverse of `state_dict`."""
+        for name in NETWORK_STATE:
+            setattr(self, name, state[name])
+        for k, soinn in enumerate(self.soinns):
+            for name in SOINN_STATE:
+                setattr(soinn, name, state[f"{name}{k}"])
 
 
 def inherit(soinn, W, dying):
@@ -155,44 +192,3 @@ def nominate(soinn, W, dying):
     if candidates.any():
         nominee = np.where(candidates, np.abs(W).sum(1), np.inf).argmin()
         dying[nominee] = soinn.degrees()[nominee] <= 2 and survivors.sum() > 2
-
-
-def self_play(network, board, random, gamma=0.99, epsilon=0.1):
-    """Play one game with both colours, and learn from each move. `random()` lies in [0, 1)."""
-    lesson = None  # N, g and the move of the position before, which waits for its target
-    sign = 1  # -1 where that position was the opponent's, as it is unless somebody passed
-    while board.legal:
-        outputs = network.forward(network.features(board.planes))[1]
-        move = max(board.legal, key=lambda square: outputs[square])
-        if lesson:
-            network.learn(*lesson, target=sign * gamma * outputs[move])
-        if random() < epsilon:
-            move = board.legal[int(random() * len(board.legal))]
-        lesson = *network.observe(board.planes), move
-        after = board.after(move)
-        sign = 1 if after.player == board.player else -1
-        board = after
-    network.learn(*lesson, target=sign * np.sign(board.planes[0].sum()))
-
-
-def beats_random_mover(network, board, colour, rng):
-    """Whether the network, playing `colour` greedily, wins a game against random moves."""
-    while board.legal:
-        if board.player == colour:
-            outputs = network.forward(network.features(board.planes))[1]
-            board = board.after(board.legal[outputs[board.legal].argmax()])
-        else:
-            board = board.after(rng.choice(board.legal))
-    return board.planes[0].sum() * (1 if board.player == colour else -1) > 0
-
-
-if __name__ == "__main__":
-    rng = np.random.default_rng(0)
-    game = reversi()
-    start = Board(game, game.start(), rng=None)
-    network = DynamicQNetwork(rng, p1=True, p2=True)
-    for episode in range(1, 601):
-        self_play(network, start, rng.random)
-        if episode % 200 == 0:
-            wins = [beats_random_mover(network, start, n % 2, rng) for n in range(100)]
-            print(f"episode {episode}: win rate {np.mean(wins):.2f}")

@@ -1,4 +1,4 @@
-"""What every game must do. Adding a game to GAMES adds it here."""
+"""What every compiled game must do."""
 
 import numpy as np
 import pyspiel
@@ -20,7 +20,7 @@ OPEN_SPIEL = {
 }
 PASS = 64
 
-pytestmark = pytest.mark.parametrize("name", GAMES)
+pytestmark = pytest.mark.parametrize("name", OPEN_SPIEL)
 
 
 def test_rules_agree_with_open_spiel(name):
@@ -41,7 +41,7 @@ def test_rules_agree_with_open_spiel(name):
 
 def test_planes_begin_with_the_discs_and_the_legal_moves(name):
     game = GAMES[name]().new_game()
-    assert len(GAMES[name].planes) == 4
+    assert len(GAMES[name]().game_facts().planes) == 4
     assert game.start().player == BLACK
     for position, _ in random_game(game, 0):
         discs, legal, *_ = planes = planes_of(game, position).reshape(4, 64)
@@ -62,7 +62,7 @@ def test_planes_turn_with_the_board(name):
 
 
 def test_the_config_and_the_game_have_one_grid(name):
-    assert GAMES[name].grid == GAMES[name]().new_game().grid()
+    assert GAMES[name]().game_facts().grid == GAMES[name]().new_game().grid()
 
 
 def test_transcripts_replay(name):

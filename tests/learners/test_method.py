@@ -7,7 +7,7 @@ from dqn_dynamic.compiled.random import uniform
 from dqn_dynamic.training import selfplay
 from dqn_dynamic.training.players import Board
 from dqn_dynamic.training.trainer import Trainer
-from examples.one_file.dynamic_q_network import DynamicQNetwork, self_play
+from examples.one_file.dynamic_q_network import DynamicQNetwork
 from tests.commands import config
 from tests.invariants import check_soinn, edges_of
 
@@ -16,9 +16,26 @@ def pair(p1=False, p2=False, **soinn):
     """A trainer, and the reference with the same settings and first weights."""
     overrides = [f"soinn.{key}={value}" for key, value in soinn.items()]
     trainer = Trainer(config(f"p1={p1}", f"p2={p2}", *overrides))
-    reference = DynamicQNetwork(np.random.default_rng(0), p1, p2, **soinn)
+    reference = DynamicQNetwork(256, 64, np.random.default_rng(0), p1, p2, **soinn)
     reference.W2[...] = trainer.learner.model()["layers.1.weight"]
     return trainer, reference
+
+
+def self_play(network, board, random, gamma=0.99, epsilon=0.1):
+    """The game loop, plainly: one game with both colours, and an update for each move."""
+    move = None
+    sign = 1  # It is -1 where the position before was the opponent's.
+    while board.legal:
+        outputs = network.q_values(board.planes.ravel())
+        best = max(board.legal, key=lambda square: outputs[square])
+        if move is not None:
+            network.update(None, move, sign * gamma * outputs[best], 0.01)
+        move = board.legal[int(random() * len(board.legal))] if random() < epsilon else best
+        network.observe(board.planes.ravel())
+        after = board.after(move)
+        sign = 1 if after.player == board.player else -1
+        board = after
+    network.update(None, move, sign * np.sign(board.planes[0].sum()), 0.01)
 
 
 def clustered_planes(rng, count):
@@ -96,14 +113,15 @@ def test_every_step_on_clustered_inputs_matches(p1, p2, max_nodes, max_age, peri
     learner.begin_episode(0, 0.01)
     rng = np.random.default_rng(max_nodes)
     for step, planes in enumerate(clustered_planes(rng, 500)):
-        features = reference.features(planes)
+        features = reference.features(planes.ravel())
         np.testing.assert_allclose(evaluate(learner, planes)[:, :max_nodes], features, atol=1e-4)
         np.testing.assert_allclose(learner.q, reference.forward(features)[1], atol=1e-4)
         move = int(rng.integers(64))
         target = rng.normal()
         learner.keep()
         learner.learn(move, target, 0.0, 0.0)
-        reference.learn(*reference.observe(planes), move, target)
+        reference.observe(planes.ravel())
+        reference.update(None, move, target, 0.01)
         if step % 10 == 9:
             assert_same_soinns(learner, reference)
     assert_same_weights(learner, reference)

@@ -115,7 +115,7 @@ def test_afterstates_are_refused_against_a_fixed_opponent():
 def test_a_permutation_shuffles_the_squares_in_use_alike_in_each_plane(game):
     model = Model.read(finished("episodes=2", f"game={game}", "phases.1.task.permutation=3"))
     places = model.player.places
-    in_use = np.ravel(model.config.grid)
+    in_use = np.ravel(model.config.game_facts().grid)
     assert sorted(places[in_use]) == sorted(in_use)
     assert (places[in_use] != in_use).mean() > 0.8
     position = model.sample_positions(9)[-1]

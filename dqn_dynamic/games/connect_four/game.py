@@ -95,6 +95,9 @@ class ConnectFour(NamedTuple):
             liking -= 10
         return liking
 
+    def plane_count(self) -> int:
+        return 4
+
     def grid(self) -> list[list[int]]:
         return [
             list(range(8 * rank, 8 * rank + self.columns)) for rank in reversed(range(self.rows))

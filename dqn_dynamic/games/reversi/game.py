@@ -70,6 +70,9 @@ class Reversi(NamedTuple):
             flipped = rest(flipped)
         return float(gain)
 
+    def plane_count(self) -> int:
+        return 4
+
     def grid(self) -> list[list[int]]:
         return np.arange(64).reshape(8, 8).tolist()
 

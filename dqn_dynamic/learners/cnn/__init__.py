@@ -32,7 +32,8 @@ class CnnConfig(TorchConfig):
     cnn: CnnSettings = CnnSettings()
 
     @model_validator(mode="after")
-    def _batch_fits(self) -> Self:
+    def _settings_fit(self) -> Self:
+        self.check_has_board("learner=cnn")
         if self.cnn.batch > self.cnn.replay:
             raise ValueError("cnn.batch is larger than cnn.replay, so nothing would be learned")
         return self

@@ -41,7 +41,7 @@ class DynamicConfig(GrowingConfig):
         return self
 
     def prototype_inputs(self) -> list[list[int]]:
-        return partition(self.soinn.inputs, self.planes)
+        return partition(self.soinn.inputs, self.game_facts())
 
     def unused_settings(self) -> set[str]:
         unused = super().unused_settings()

@@ -10,7 +10,7 @@ from dqn_dynamic.compiled import padded
 from dqn_dynamic.compiled.jit import bound
 from dqn_dynamic.compiled.vectors import floats
 from dqn_dynamic.errors import Error
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section
+from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section, trimmed
 from dqn_dynamic.learners.dynamic.features import Similarities
 from dqn_dynamic.learners.pytorch import TorchConfig
 from dqn_dynamic.learners.pytorch.learner import TorchLearner, head_with, layer_sizes, own_network
@@ -100,7 +100,7 @@ class DynamicTorch(TorchLearner):
         return float(error)
 
     def state(self) -> Arrays:
-        return super().state() | prefixed(arrays_in(self.features), "features.")
+        return super().state() | prefixed(trimmed(arrays_in(self.features)), "features.")
 
     def restore(self, state: Arrays) -> None:
         super().restore(state)

@@ -43,13 +43,14 @@ class PatchesConfig(GrowingConfig):
 
     @model_validator(mode="after")
     def _settings_fit(self) -> Self:
+        self.check_has_board("learner=patches")
         self.prototype_inputs()
         if not self.q.afterstates:
             raise ValueError("learner=patches needs q.afterstates=true: it cannot tell moves apart")
         return self
 
     def prototype_inputs(self) -> list[list[int]]:
-        return [patch_inputs(shape, self.planes) for shape in self.patches.shapes]
+        return [patch_inputs(shape, self.game_facts()) for shape in self.patches.shapes]
 
     def unused_settings(self) -> set[str]:
         return super().unused_settings() | {"soinn.inputs"}

@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import Literal, Self
 
 from dqn_dynamic.compiled import padded, row_width
-from dqn_dynamic.component import Config, Curve, Measure
+from dqn_dynamic.component import Config, Curve, GameFacts, Measure
 from dqn_dynamic.errors import suggest
 from dqn_dynamic.settings import Section, pluggable, setting
 
@@ -22,7 +22,8 @@ _EDGE_BYTES_PER_NODE = 32 * 20  # No trial so far has had nearly 32 edges for ea
 class SoinnSettings(Section):
     inputs: list[str] = setting(
         ["discs+legal", "stable_gain+stable"],
-        "One SOINN for each entry: planes joined by +, or runs of squares such as discs:a1-h4.",
+        "One SOINN for each entry: `all` inputs, planes joined by +, runs of squares such as "
+        "discs:a1-h4, or runs of inputs such as 0-127.",
         min_length=1,
         max_length=32,
     )
@@ -170,7 +171,11 @@ class GrowingConfig(Config):
         lively = {"max_nodes": slots, "cleanup_period": period, "cleanup": cleanup}
         soinn = self.soinn.model_copy(update=lively | {"freeze_after": 0})
         deletion = self.deletion.model_copy(update={"p2_min_age": 0, "record": False})
-        changes = {"episodes": period // self.usual_moves + 2, "soinn": soinn, "deletion": deletion}
+        changes = {
+            "episodes": period // self.game_facts().usual_moves + 4,
+            "soinn": soinn,
+            "deletion": deletion,
+        }
         return super().rehearsal().model_copy(update=changes)
 
 
@@ -179,10 +184,10 @@ def node_counters(soinns: int) -> dict[str, tuple[int, ...]]:
     return {"deletions": (), "p2_nominated": (), "p2_accepted": (), "nodes": (soinns,)}
 
 
-def partition(groups: list[str], planes: tuple[str, ...]) -> list[list[int]]:
+def partition(groups: list[str], game: GameFacts) -> list[list[int]]:
     """For each group such as `discs+legal:a1-h4`, its inputs, numbered 64 * plane + square."""
     parts = [
-        [index for term in group.split("+") for index in _term(term.strip(), planes)]
+        [index for term in group.split("+") for index in _term(term.strip(), game)]
         for group in groups
     ]
     if len({index for part in parts for index in part}) < sum(map(len, parts)):
@@ -190,26 +195,34 @@ def partition(groups: list[str], planes: tuple[str, ...]) -> list[list[int]]:
     return parts
 
 
-def _term(term: str, planes: tuple[str, ...]) -> range:
+def _term(term: str, game: GameFacts) -> range:
+    if term == "all":
+        return range(game.inputs)
+    if run := re.fullmatch("([0-9]{1,9})-([0-9]{1,9})", term):
+        if not int(run[1]) <= int(run[2]) < game.inputs:
+            raise ValueError(f"{term} is not a run within the game's inputs, 0-{game.inputs - 1}")
+        return range(int(run[1]), int(run[2]) + 1)
     plane, _, span = term.partition(":")
-    if plane not in planes:
-        raise ValueError(f"there is no plane {plane!r}. {suggest(plane, planes)}")
+    if plane not in game.planes:
+        raise ValueError(f"there is no plane {plane!r}. {suggest(plane, [*game.planes, 'all'])}")
     ends = re.fullmatch("([a-h][1-8])-([a-h][1-8])", span or "a1-h8")
     if not ends or _square(ends[1]) > _square(ends[2]):
         raise ValueError(f"{span!r} is not a run of squares such as a1-h4")
-    start = 64 * planes.index(plane)
+    start = 64 * game.planes.index(plane)
     return range(start + _square(ends[1]), start + _square(ends[2]) + 1)
 
 
-def patch_inputs(shape: str, planes: tuple[str, ...]) -> list[int]:
+def patch_inputs(shape: str, game: GameFacts) -> list[int]:
     """The inputs of a shape such as `discs:a1b1a2b2`, numbered 64 * plane + square."""
     plane, _, listed = shape.partition(":")
     names = re.findall("[a-h][1-8]", listed)
+    if plane not in game.planes:
+        raise ValueError(f"there is no plane {plane!r}. {suggest(plane, game.planes)}")
     if "".join(names) != listed or not 1 <= len(set(names)) == len(names) <= MAX_PATCH_SQUARES:
         raise ValueError(
             f"{shape!r} is not a patch like discs:a1b1a2b2, of up to {MAX_PATCH_SQUARES} squares"
         )
-    return [_term(plane, planes)[_square(name)] for name in names]
+    return [64 * game.planes.index(plane) + _square(name) for name in names]
 
 
 def _square(name: str) -> int:

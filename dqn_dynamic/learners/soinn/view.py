@@ -34,7 +34,9 @@ class _RecentPositions:
     def __init__(self, learner: Any, config: GrowingConfig) -> None:
         self._learner = learner
         self._placements = learner.features.placements(config)  # [SOINNs, placements, dimensions]
-        self._legal_plane = config.planes.index("legal") if "legal" in config.planes else None
+        planes = config.game_facts().planes
+        self._legal_plane = planes.index("legal") if "legal" in planes else None
+        self._actions = config.game_facts().actions
         self._places = square_places(config)
         self._episode = -1
         # By SOINN: the moment for which an array was computed, and that array.
@@ -75,7 +77,7 @@ class _RecentPositions:
             legal = self._planes[:, 64 * self._legal_plane + self._places] != 0
             if legal.shape == change.shape and legal.any():
                 return float(change[legal].mean())
-        return float(change.mean())
+        return float(change[:, : self._actions].mean())
 
     def _refresh(self) -> None:
         features = self._learner.features

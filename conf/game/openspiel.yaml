@@ -1,0 +1,3 @@
+# A game of OpenSpiel's, which openspiel.game names.
+soinn:
+  inputs: [all]
