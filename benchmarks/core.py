@@ -15,7 +15,7 @@ from dqn_dynamic.compiled.random import Purpose, pick, stream
 from dqn_dynamic.games.base import Game
 from dqn_dynamic.games.reversi.game import reversi
 from dqn_dynamic.training.model import Model
-from dqn_dynamic.training.players import RANDOM
+from dqn_dynamic.training.players import HEURISTIC, RANDOM
 from dqn_dynamic.training.trainer import Trainer
 
 GOAL = 0.9
@@ -115,6 +115,16 @@ def rows() -> Rows:
     ours, theirs = np.median(pairs, axis=0)
     yield "episodes/s", f"{ours:,.0f}; OpenSpiel's DQN {theirs:.0f}; {ours / theirs:.1f}×"
 
+    for game in ("connect_four", "hex(board_size=7)"):
+        peer = SelfPlay(game)
+        peer.train(300)
+        trial = "game=openspiel", f"openspiel.game='{game}'", "episodes=500"
+        pairs = [
+            (episodes_per_second(*trial, f"seed={n}"), 200 / peer.train(200)) for n in range(3)
+        ]
+        ours, theirs = np.median(pairs, axis=0)
+        yield f"episodes/s at {game}", f"{ours:,.0f}; its DQN {theirs:.0f}; {ours / theirs:.1f}×"
+
     theirs = peer_seconds_to_goal()
     bound = "over " if theirs >= PEER_PATIENCE else ""
     mine = np.median([seconds_to_goal(f"seed={n}") for n in range(5)])
@@ -129,9 +139,24 @@ def rows() -> Rows:
 
     baseline, p1, p2 = seconds_in_turns(["variant=baseline"], ["variant=p1"], ["variant=p2"])
     yield "p1 and p2 over the baseline", f"{p1 / baseline - 1:+.1%} and {p2 / baseline - 1:+.1%}"
+    usual, steady = seconds_in_turns(["variant=p1"], ["variant=p1", "turnover=steady"])
+    yield "steady turnover over the default, with p1", f"{steady / usual - 1:+.1%}"
+    yield "measure_every over its games", f"{measuring_over_its_games():+.1%}"
     turnover = ["variant=p1", "soinn.max_age=12"]
     p1, own = seconds_in_turns(turnover, [*turnover, "deletion.heir=bias"])
     yield "a user's rule over p1, under heavy turnover", f"{own / p1 - 1:+.1%}"
+
+
+def measuring_over_its_games() -> float:
+    """All the time that 50 measurements add to a trial, against as many games played at once."""
+    trial = training("measure_every=100")
+    began = time.thread_time()
+    trial.train()
+    added = time.thread_time() - began - trial.totals["seconds"]
+    model = Model(trial.config, trial.learner.model())
+    began = time.thread_time()
+    model.series(HEURISTIC, 50 * trial.config.measure_games, 0.1, stream(0, Purpose.MEASURES))
+    return float(added / (time.thread_time() - began) - 1)
 
 
 def seconds_in_turns(*cases: list[str]) -> np.ndarray:

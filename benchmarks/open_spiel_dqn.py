@@ -12,9 +12,9 @@ from open_spiel.python.pytorch.dqn import DQN
 class SelfPlay:
     """One agent for each colour, as in OpenSpiel's own examples."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, game: str = "othello", **options: Any) -> None:
         torch.set_num_threads(1)
-        self.environment = rl_environment.Environment("othello")
+        self.environment = rl_environment.Environment(game)
         inputs = self.environment.observation_spec()["info_state"][0]
         moves = self.environment.action_spec()["num_actions"]
         self.agents = [DQN(player, inputs, moves, [64], **options) for player in (0, 1)]

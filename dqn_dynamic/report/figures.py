@@ -420,7 +420,11 @@ def _panel_axes(
 
 
 def _title(panel: Panel, share: float) -> str:
-    return "\n".join(wrapped(f"{key}={value}", share) for key, value in panel.place.items())
+    lines = []
+    for key, value in panel.place.items():
+        fits = "\n" not in wrapped(f"{key}={value}", share)
+        lines += [f"{key}={value}"] if fits else [wrapped(f"{key}=", share), wrapped(value, share)]
+    return "\n".join(lines)
 
 
 def _name_ticks(axes: Any, names: list[str]) -> None:

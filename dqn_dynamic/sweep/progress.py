@@ -97,12 +97,12 @@ class Progress(Display):
         return f", ETA {tqdm.format_interval(left * (now - began) / (done - episodes))}"
 
     def _unsettled(self) -> str:
-        label = self._results.plan.label
-        shown = [
-            f"{label(arm)} {interval(estimate, measure, unit=False)}"
-            for arm, _, measure, estimate in self._results.unsettled()
-            if estimate.seeds
-        ]
+        plan = self._results.plan
+        shown = []
+        for arm, _, measure, estimate in self._results.unsettled():
+            which = f" in {measure.title}" if len(plan.compare.measures) > 1 else ""
+            if estimate.seeds:
+                shown.append(f"{plan.label(arm)}{which} {interval(estimate, measure, unit=False)}")
         if len(shown) > _MOST_INTERVALS:
             shown[_MOST_INTERVALS:] = [f"{len(shown) - _MOST_INTERVALS} more"]
-        return f"; open: {', '.join(shown)}" if shown else ""
+        return f"; open: {'; '.join(shown)}" if shown else ""

@@ -68,8 +68,10 @@ def test_training_resumes_to_identical_results(name):
 
 
 def test_it_learns():
-    trial = config(*of("tic_tac_toe"), "learner=raw", "episodes=2500", "evaluation.final_games=300")
-    assert summary(finish(Trainer(trial)))["final_win_rate"] > 0.7  # A random mover wins 0.44.
+    trial = config(
+        *of("connect_four"), "learner=raw", "episodes=1000", "evaluation.final_games=300"
+    )
+    assert summary(finish(Trainer(trial)))["final_win_rate"] > 0.65
 
 
 @pytest.mark.parametrize("learner", ["dynamic", "raw"])
