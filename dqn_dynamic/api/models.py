@@ -41,23 +41,33 @@ _USUAL_NOISE = 0.1
 
 @dataclass(frozen=True)
 class Score:
-    """How a model did in one match."""
+    """How a model did in one match.
 
-    score: float  # a draw counts as half a win
-    interval: tuple[float, float]  # 95%
+    Attributes:
+        score: The share of games won, with a draw as half a win.
+        interval: The two ends of its 95% interval.
+        wins, draws, losses: The numbers of games.
+        noise: Either side's chance of a random move.
+        resignations: How many of the wins came from an engine resigning.
+    """
+
+    score: float
+    interval: tuple[float, float]
     wins: int
     draws: int
     losses: int
     noise: float
-    resignations: int = 0  # an engine's, which are among the wins
+    resignations: int = 0
 
 
 def load_model(
     model: PathLike, *, out: PathLike = "runs", tracking_uri: str | None = None, trust: bool = False
 ) -> "Model":
-    """From a trial's file, from `best:SWEEP`, or from the id of its MLflow run.
+    """Loads a trained model.
 
-    A network of the user's own is built by code in that file, which runs only with `trust`.
+    Args:
+        model: A trial's file, `best:SWEEP`, or the id of a trial's MLflow run.
+        trust: Whether to run code that is stored with it: a user's network, game or learner.
     """
     with _model_file(model, out, tracking_uri) as path:
         from dqn_dynamic.training.model import Model
@@ -78,10 +88,16 @@ def evaluate(
     tracking_uri: str | None = None,
     trust: bool = False,
 ) -> Score:
-    """Play `random`, `heuristic`, `gtp:COMMAND`, another model or a function of a board.
+    """Plays a match in which the colours alternate, and returns the model's score.
 
-    A model is one that is loaded, or anything that `load_model` takes. Colours alternate, for 1,000
-    games unless `openings`, which is `random` or a file, has too few for that.
+    Args:
+        model: A loaded model, or anything that `load_model` takes.
+        opponent: `random`, `heuristic`, `gtp:COMMAND`, another model, or a function of a board.
+        games: By default 1,000, or fewer if there are not enough openings.
+        openings: `random`, or a file with an opening on each line.
+        noise: Either side's chance of a random move. By default it is 0.1, but 0 with openings or
+            against `random`.
+        move_seconds: How long an engine may take over a move.
     """
 
     def loaded(given: Any) -> Any:

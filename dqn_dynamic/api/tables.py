@@ -33,20 +33,30 @@ PathLike = str | Path
 def load_results(
     sweep: PathLike | None = None, *, out: PathLike = "runs", all: bool = False
 ) -> "DataFrame":
-    """A row for each finished trial of a sweep, by default the latest. `model` is its file.
+    """Reads a sweep's finished trials, also while it runs.
 
-    With `all`, also those outside its current plan, for which `in_plan` is false.
+    Args:
+        sweep: Its folder, or its name under `out`. By default it is the latest sweep.
+        all: Whether to add the trials outside its plan, for which the column `in_plan` is false.
+
+    Returns:
+        A row for each trial, with its `arm`, `seed`, measures and settings. `model` is its file.
     """
     return results_frame(_results(sweep, out), all)
 
 
 def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
-    """A row for each episode of a trial's file, or of each trial of a sweep."""
+    """Reads the curves of a sweep, or of one trial's file.
+
+    Returns:
+        A row for each episode, with `win_rate`, `won`, `td_error`, `seconds`, the learner's counts
+        and any measurements. A sweep's rows also have `arm`, `seed` and `episode`.
+    """
     return _by_trial(source, out, _curves)
 
 
 def load_deletions(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
-    """A row for each deletion in a trial's file or a sweep that ran with `deletion.record=true`."""
+    """Returns a row for each deletion of a sweep or a trial that had `deletion.record=true`."""
     if (frame := _by_trial(source, out, _deletions)).columns.empty:
         raise BadInput("No deletion was recorded. Run it with deletion.record=true.")
     return frame
@@ -60,7 +70,15 @@ def compare(
     measure: str | Sequence[str] | None = None,
     margin: float | None = None,
 ) -> "DataFrame":
-    """A row for each arm of `second` against its counterpart in `first`, paired by seed."""
+    """Compares each arm of the sweep `second` with the same arm of `first`, seed by seed.
+
+    Args:
+        measure: What to compare. By default it is what `first` compares.
+        margin: The largest difference that counts as equivalent.
+
+    Returns:
+        A row for each comparison, as in comparisons.csv, and the `changes` between its arms.
+    """
     from pandas import DataFrame
 
     both = _results(first, out), _results(second, out)

@@ -35,7 +35,8 @@ class Model:
     Attributes:
         config: The settings that were in force when its training ended.
         arrays: Its weights and prototypes by name, as docs/storage.md lists them.
-        game: The rules of its game.
+        game: Its game, with `start()`, `play(position, move)` and `outcome(position)`. A position
+            has the `player` to move, and `legal`, which is 0 once the game is over.
     """
 
     def __init__(self, config: Config, arrays: Arrays) -> None:

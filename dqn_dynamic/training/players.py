@@ -128,7 +128,7 @@ OPPONENTS = {"random": RANDOM, "heuristic": HEURISTIC}
 
 
 class Board:
-    """A position, seen by the side to move. A move is its square: a1 is 0, b1 is 1 and h8 is 63."""
+    """A position, seen by the side to move. In Reversi, move 0 is a1, 1 is b1 and 63 is h8."""
 
     def __init__(self, game: Game, position: Position, rng: np.ndarray) -> None:
         self.game = game

@@ -79,12 +79,12 @@ def measure(
 
 
 def game(rules: type | None = None, /) -> Any:
-    """A class with a game's rules. Chosen by `game=NAME`."""
+    """Marks a class with a game's rules, as docs/games.md describes. Chosen by `game=NAME`."""
     return _marked(rules, Mark("game"))
 
 
 def learner(agent: type | None = None, /) -> Any:
-    """A class `C(inputs, actions, rng)` that learns Q-values. Chosen by `learner=NAME`."""
+    """Marks a class that learns Q-values, as docs/games.md describes. Chosen by `learner=NAME`."""
     return _marked(agent, Mark("learner"))
 
 

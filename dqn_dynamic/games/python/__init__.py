@@ -19,7 +19,7 @@ class PythonGameConfig(Config):
     facts: GameFacts = GameFacts(inputs=MOST_INPUTS, usual_moves=1)
 
     def new_rules(self) -> Any:
-        """An object with the methods that docs/extending.md lists for a game."""
+        """An object with the methods that docs/games.md lists for a game."""
         raise NotImplementedError
 
     def new_game(self) -> "PythonGame":

@@ -17,7 +17,7 @@ _CHECKED_POSITIONS = 20  # These are valued twice, to see that the values repeat
 
 
 class OwnLearner:
-    """Turns the loop's calls into those of the user's `agent`, which docs/extending.md lists."""
+    """Turns the loop's calls into those of the user's `agent`, which docs/games.md lists."""
 
     def __init__(self, config: Config) -> None:
         if not (new_agent := config.own_function("own_learner")):

@@ -1,6 +1,6 @@
 """The Python side of a deletion: what a user's rule sees, how it is called, and the record.
 
-docs/extending.md has a table of the view. `learner` is a `QNetwork` or a `DynamicTorch`.
+`learner` is a `QNetwork` or a `DynamicTorch`.
 """
 
 import ctypes
@@ -206,11 +206,15 @@ class SoinnView:
 
     @property
     def features(self) -> np.ndarray:
-        """[positions, slots]: what this SOINN now makes of some recent positions."""
+        """[positions, slots]: this SOINN's features of up to 128 recent positions."""
         return _read_only(self._recent.features(self._index))
 
     def outputs(self, change: np.ndarray | float = 0.0) -> np.ndarray:
-        """[..., positions, outputs]: their Q-values, if the hidden sums had `change` added."""
+        """[..., positions, outputs]: the Q-values of the positions behind `features`.
+
+        `change`, of shape [..., positions, hidden] or one that broadcasts to it, is first added to
+        the hidden units' sums.
+        """
         return self._recent.outputs(self._index, change)
 
     @property
