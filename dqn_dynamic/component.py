@@ -145,11 +145,11 @@ class Config(Section):
     variant: str = setting(BASELINE, "A file in conf/variant/, or an entry under `variants`.")
     learner: str = setting("dynamic", "A file in conf/learner/.")
     game: str = setting("reversi", "A file in conf/game/.")
-    seed: int = setting(0, "Fixes every bit of the trial.", ge=0, le=2**53)
+    seed: int = setting(0, "The same seed gives identical results.", ge=0, le=2**53)
     episodes: int = setting(5000, "Self-play games to learn from.", ge=1, le=10**7)
     evaluate_every: int = setting(
         1,
-        "Episodes for each game against the random mover, which stands for them all.",
+        "Play the evaluation game only once in this many episodes, and count its result for each.",
         ge=1,
         le=10**4,
     )

@@ -32,6 +32,7 @@ _SWEEP_EXAMPLES = """examples:
   dqn-dynamic sweep my-study.yaml --config-dir my-conf +experiment=long
   dqn-dynamic sweep runs/paper episodes=10000
 
+An arm is one combination of settings, and a trial trains one arm with one seed.
 Running the same command again resumes it."""
 _TUNE_EXAMPLE = """example:
   dqn-dynamic tune paper variant=baseline,p1 'q.learning_rate=tag(log,interval(1e-3,0.3))' \\
@@ -140,19 +141,21 @@ class _Command:
 
     def matches(self, games: str) -> "_Command":
         self.takes("--games", "N", games, type=int)
-        about = "each is played from both sides: eight random moves, or a line of the file"
+        about = "start each pair of games from random moves, or from a line of the file"
         self.takes("--openings", "random|FILE", about)
         self.takes("--seed", "N", "for the openings and the random moves (default: 0)", type=int)
         return self.takes("--move-seconds", "S", "an engine's limit (default: 60)", type=float)
 
     def requeues(self) -> "_Command":
-        return self.takes("--max-requeues", "N", "how often it may go on", type=int, default=10)
+        return self.takes(
+            "--max-requeues", "N", "how often the job may be requeued", type=int, default=10
+        )
 
 
 def _add_sweep_commands(commands: Any) -> None:
     about = "run or resume a sweep"
     _Command(commands, "sweep", "running:sweep", about, SWEEP_OPTIONS).sweep(_SWEEP_EXAMPLES)
-    about = "tune each arm, then sweep the winners"
+    about = "find the best settings for each variant, then compare them on fresh seeds"
     _Command(commands, "tune", "running:tune", about, TUNE_OPTIONS).sweep(_TUNE_EXAMPLE)
     about = "run one trial in this process"
     train = _Command(commands, "train", "running:train", about, TRAIN_OPTIONS).previews()
@@ -165,11 +168,15 @@ def _add_result_commands(commands: Any) -> None:
 
     command("status", "show how far the sweeps are").stored()
     command("report", "rebuild a sweep's report", *QUESTION_OPTIONS, "style").stored()
-    compare = command("compare", "set two sweeps side by side", "measure", "margin")
+    compare = command("compare", "compare two sweeps, seed by seed", "measure", "margin")
     compare.takes("first", "A", "the reference").takes("second", "B", "the sweep to judge")
-    clean = command("clean", "list the trials that the current plans do not need", "tracking_uri")
+    clean = command(
+        "clean", "list or remove stored trials that are no longer needed", "tracking_uri"
+    )
     clean.stored().switch("--yes", "remove them")
-    command("sync", "bring MLflow up to the results", "tracking_uri", "experiment").stored()
+    command(
+        "sync", "bring MLflow up to date with the stored results", "tracking_uri", "experiment"
+    ).stored()
     ui = command("ui", "browse a sweep in MLflow").stored()
     ui.takes("--port", "N", "on 127.0.0.1", type=int, default=5000)
 
@@ -206,8 +213,12 @@ def _add_model_commands(commands: Any) -> None:
     )
     evaluate.takes("--noise", "P", about, type=float)
     options = ("code", "workers", "address", "out", "tracking_uri", "experiment")
-    tournament = command("tournament", "rate models by their games", *options).trust()
-    tournament.takes("sweeps", "SWEEP", "whose arms play; the first keeps the result", nargs="*")
+    tournament = command(
+        "tournament", "rate models by playing them against each other", *options
+    ).trust()
+    tournament.takes(
+        "sweeps", "SWEEP", "the sweeps whose models play; the first keeps the result", nargs="*"
+    )
     tournament.takes("--opponent", None, f"{_OPPONENTS}; can be repeated", action="append")
     tournament.takes("--rounds", "N", "the most seeds of each arm (default: 10)", type=int)
     tournament.matches("in each match (default: 200)")

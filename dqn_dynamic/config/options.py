@@ -26,26 +26,32 @@ class Request:
     """What a user asks for. An option that is None stays as the sweep has it, or at its default."""
 
     overrides: Sequence[str] = ()
-    config_dir: Path | None = _option("DIR", "your own groups, or config.yaml", type=Path)
-    config_name: str | None = _option("NAME", "the file to start from (default: config)")
-    code: Sequence[Code] = _option("FILE", "a Python file of your own", action="append")
+    config_dir: Path | None = _option("DIR", "a folder of your own Hydra config files", type=Path)
+    config_name: str | None = _option("NAME", "the primary config in it (default: config)")
+    code: Sequence[Code] = _option(
+        "FILE", "a Python file with your own code; can be repeated", action="append"
+    )
     name: str | None = _option("NAME", "the name of the sweep's folder under --out")
     out: Path | None = _option("DIR", "the results folder (default: runs)", type=Path)
-    measure: Sequence[str] = _option("M", "what to judge the arms on", action="append")
-    reference: str | None = _option("ARM", "the arm to compare the others with")
+    measure: Sequence[str] = _option(
+        "M", "what to compare (default: mean_win_rate)", action="append"
+    )
+    reference: str | None = _option("ARM", "what the others are compared with (default: baseline)")
     margin: float | None = _option("X", "the largest difference that counts as equivalent")
     settle: bool | None = _option(None, "add seeds until every comparison is decided", type=bool)
-    max_seeds: int | None = _option("N", "where --settle gives up (default: 200)", type=int)
-    precision: float | None = _option("X", "settle until each interval is within X on either side")
+    max_seeds: int | None = _option("N", "the most seeds for --settle (default: 200)", type=int)
+    precision: float | None = _option("X", "make --settle go on until each interval is ±X or less")
     budget: int | None = _option("N", "full-length trials to tune each arm (default: 60)", type=int)
     style: Path | None = _option("FILE", "a Matplotlib style file for the figures", type=Path)
-    workers: int | None = _option("N", "tasks at once (default: one for each CPU)", type=int)
+    workers: int | None = _option(
+        "N", "trials to run at once (default: one for each CPU)", type=int
+    )
     address: str | None = _option("A", "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
     tracking_uri: str | None = _option(
         "URI", "an MLflow store (default: $MLFLOW_TRACKING_URI, else DIR/mlflow.db)"
     )
     experiment: str | None = _option(
-        "PREFIX", "goes before a new MLflow experiment's name (default: $MLFLOW_EXPERIMENT_NAME)"
+        "PREFIX", "a prefix for the MLflow experiment's name (default: $MLFLOW_EXPERIMENT_NAME)"
     )
     tunes: bool | None = False  # whether there has to be a range to tune in; None allows either
 

@@ -132,12 +132,13 @@ class OwnCode:
 
     def conf_files(self) -> dict[str, str]:
         """A config file for each game and learner, so that `game=NAME` chooses it as any other."""
-        kinds = {name: part.mark.kind for name, part in self._components.items()}
-        return {
-            f"{kind}/{name}": f"defaults: [own]\nown_{kind}: '{name}'"
-            for name, kind in kinds.items()
-            if kind in COMPONENTS
-        }
+        files = {}
+        for name, part in self._components.items():
+            if (kind := part.mark.kind) in COMPONENTS:
+                files[f"{kind}/{name}"] = f"{kind}: own\nown_{kind}: '{name}'\n"
+            if kind == "game":
+                files[f"{kind}/{name}"] += "soinn.inputs: [all]\n"
+        return files
 
     def rule_settings(self) -> set[str]:
         """The dotted keys of the settings of the clean-ups, heirs and nominees."""

@@ -64,6 +64,7 @@ class Trainer:
         self._earlier_curves = earlier_curves
         self._has_state = True  # A result of version 0.1.0 has a model and no training state.
         self._chunks: list[Arrays] = []
+        self._seconds_per_episode = 0.0  # with the measurements, which can take far longer
         self._set_up(start)
 
     @property
@@ -73,6 +74,8 @@ class Trainer:
 
     def train(self, should_pause: Callable[[], bool] = lambda: False) -> bool:
         """Train until `should_pause` says so. Returns whether the last episode has been played."""
+        began = time.perf_counter()
+        first = self.episode
         while self.episode < self.config.episodes:
             for start, stop in chunks(self.episode, self._next_halt()):
                 # A user's rule would otherwise set up its folder and its modules at every call.
@@ -82,6 +85,7 @@ class Trainer:
                         self._measure(start, stop)
                     if stop in self.config.phase_starts():
                         self._set_up(self.snapshot())
+                self._seconds_per_episode = (time.perf_counter() - began) / (stop - first)
                 if should_pause():
                     return self.episode == self.config.episodes
         return True
@@ -97,7 +101,7 @@ class Trainer:
         """About how long the training or the final games will take, whichever is under way."""
         if self.episode == self.config.episodes:
             return self.final_games.seconds_left()
-        return self.totals["seconds"] * (self.config.episodes / self.episode - 1)
+        return self._seconds_per_episode * (self.config.episodes - self.episode)
 
     def curves(self) -> Arrays:
         """The curves of the episodes since `start`, and any tables of events in them."""

@@ -1,6 +1,7 @@
 """Measures during training, and what a user's measure can look at."""
 
 import csv
+import itertools
 
 import numpy as np
 import pytest
@@ -10,8 +11,12 @@ import dqn_dynamic as dqn
 from dqn_dynamic.games.transcript import planes_of
 from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.training.model import Model
+from dqn_dynamic.training.trainer import Trainer
 from examples.plasticity.plasticity import dormant_share, effective_rank
+from tests.commands import config
 from tests.stored_sweeps import FakePool, in_short_slices, started_from, stored_sweep
+from tests.tracking.mirroring import mirror, runs_of
+from tests.tracking.test_runs import history
 from tests.training.test_phases import ONE_TRIAL, only_result
 from tests.training.test_trainer import finished, summary
 
@@ -60,6 +65,23 @@ def test_the_report_plots_the_measurements(measured):
         ("10", won[:10].sum()),
         ("20", won[:20].sum()),
     ]
+
+
+def test_mlflow_has_the_measurements_of_each_seed_and_their_mean(measured):
+    folder = measured.folder
+    mirror(folder)
+    won = read_curves(only_result(measured).path)["won"]
+    for run in (*runs_of(folder, "seed"), *runs_of(folder, "mean")):
+        assert history(folder, run, "measured_wins") == {10: won[:10].sum(), 20: won[:20].sum()}
+    assert run.data.tags["level"] == "mean"
+
+
+def test_slow_measurements_make_a_short_trial_worth_pausing(monkeypatch):
+    clock = itertools.count(step=10)
+    monkeypatch.setattr("time.perf_counter", lambda: next(clock))
+    trainer = Trainer(config("episodes=5", "measure_every=1", "measure_games=2"))
+    trainer.train(lambda: True)
+    assert trainer.seconds_left() >= 40
 
 
 def test_measurements_are_the_same_in_slices_and_after_training_longer(measured, tmp_path):

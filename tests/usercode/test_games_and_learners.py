@@ -7,6 +7,7 @@ import dqn_dynamic as dqn
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.component import Own
 from dqn_dynamic.games.python.game import PythonGame
+from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.trainer import Trainer
 from examples.one_file.dynamic_q_network import DynamicQNetwork
 from examples.othello6.othello6 import Othello6
@@ -120,8 +121,9 @@ def test_the_one_file_learner_trains_as_the_compiled_one_does(monkeypatch):
     soinn = {"max_nodes": 24, "max_age": 6, "cleanup_period": 40}
     compiled = config("variant=p1+p2", "episodes=4", *(f"soinn.{k}={v}" for k, v in soinn.items()))
     own = Own(settings={"DynamicQNetwork": soinn | {"p1": True, "p2": True}})
-    one_file = config("learner=own", "episodes=4")
-    one_file = one_file.model_copy(update={"own_learner": "DynamicQNetwork", "own": own})
+    one_file = parse_config(
+        {"learner": "own", "own_learner": "DynamicQNetwork", "own": own, "episodes": 4}
+    )
     functions = {"DynamicQNetwork": DynamicQNetwork}
     monkeypatch.setattr("dqn_dynamic.training.trainer.load", lambda _: functions)
     trainers = Trainer(compiled), Trainer(one_file)

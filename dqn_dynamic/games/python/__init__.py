@@ -37,12 +37,10 @@ class PythonGameConfig(Config):
 class OwnGameConfig(PythonGameConfig):
     behaviour = 1
 
-    own_game: str = pluggable("game", ["none"], "Your own game, which game=NAME fills in.")
+    own_game: str = pluggable("game", ["none"], "The class that game=NAME chose, if it is yours.")
 
     def new_rules(self) -> Any:
-        if not (rules := self.own_function("own_game")):
-            raise BadInput("Choose a game of your own by the name of its class: game=NAME.")
-        return rules()
+        return self.bound_function(self.own_game)()
 
     def game_name(self) -> str:
         settings = self.own.settings.get(self.own_game, {}).items()

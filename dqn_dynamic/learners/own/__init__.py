@@ -18,7 +18,7 @@ class OwnLearnerConfig(Config):
     behaviour = 1
 
     own_learner: str = pluggable(
-        "learner", ["none"], "Your own learner, which learner=NAME fills in."
+        "learner", ["none"], "The class that learner=NAME chose, if it is yours."
     )
 
     def unused_settings(self) -> set[str]:
@@ -32,7 +32,7 @@ class OwnLearnerConfig(Config):
     def new_learner(self, game: "Game") -> "OwnLearner":
         from dqn_dynamic.learners.own.learner import OwnLearner
 
-        return OwnLearner(self)
+        return OwnLearner(self, self.bound_function(self.own_learner))
 
     def to_torch(self, model: "Arrays") -> "nn.Module":
         learner = self.new_learner(self.new_game())

@@ -19,9 +19,7 @@ _CHECKED_POSITIONS = 20  # These are valued twice, to see that the values repeat
 class OwnLearner:
     """Turns the loop's calls into those of the user's `agent`, which docs/games.md lists."""
 
-    def __init__(self, config: Config) -> None:
-        if not (new_agent := config.own_function("own_learner")):
-            raise BadInput("Choose a learner of your own by the name of its class: learner=NAME.")
+    def __init__(self, config: Config, new_agent: Callable[..., Any]) -> None:
         facts = config.game_facts()
         self._seed = config.seed
         self._inputs = facts.inputs
