@@ -69,7 +69,9 @@ class PretendedPool:
 
     def _result(self, job: TrialJob) -> Slice:
         config = job.settings
-        rate = self._rng.normal(0.8 + GAPS[config["variant"]] - config["q"]["epsilon"] / 5, 0.009)
+        rate = self._rng.normal(
+            0.8 + GAPS.get(config["variant"], 0) - config["q"]["epsilon"] / 5, 0.009
+        )
         meta = {"config": config, "episode": config["episodes"], "has_state": True}
         meta |= {"summary": {"mean_win_rate": rate}, "provenance": {"code": job.code, "cpu": ""}}
         return Slice(

@@ -33,7 +33,7 @@ def run_sweep(sweep: PathLike = "paper", *overrides: str, **options: Any) -> "Da
 def tune(sweep: PathLike = "paper", *overrides: str, **options: Any) -> "DataFrame":
     """Tunes each arm and sweeps the winners, as `dqn-dynamic tune` does.
 
-    It takes what `run_sweep` does, and `budget`. It returns the results of the winners' sweep.
+    It takes what `run_sweep` does, `budget` and `batch`. It returns the winners' sweep's results.
     """
     request = Request.of(TUNE_OPTIONS, options, overrides=overrides, tunes=True)
     return _run(*prepare_sweep(sweep, request))

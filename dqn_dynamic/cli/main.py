@@ -184,7 +184,7 @@ def _add_result_commands(commands: Any) -> None:
 def _add_job_commands(commands: Any) -> Any:
     submit = commands.add_parser("submit", help="run a sweep as a cluster's batch job")
     schedulers = submit.add_subparsers(metavar="slurm|ray", required=True)
-    options = (*PLAN_OPTIONS, "budget")
+    options = (*PLAN_OPTIONS, "budget", "batch")
     slurm = _Command(schedulers, "slurm", "running:submit_slurm", "submit to Slurm", options)
     slurm.sweep().requeues().takes("--nodes", "N", "machines to ask for", type=int, default=1)
     slurm.takes("--cpus-per-node", "N", "trials at once on each", type=int, default=4)

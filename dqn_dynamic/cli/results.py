@@ -20,6 +20,7 @@ from dqn_dynamic.config.options import Request
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.report.build import write_answer, write_report
 from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.report.words import answer
 from dqn_dynamic.store.adoption import unneeded_files
 from dqn_dynamic.store.folder import Busy, SweepFolder, sweep_folders
 from dqn_dynamic.store.inventory import Inventory
@@ -148,7 +149,7 @@ def _status_of(folder: SweepFolder) -> tuple[list[int], list[str]]:
     if results.is_tuning:
         episodes = folder.tuning.activity()["running"] if lines else {}
         running = [f"tuning, {name}: episode {episode:,}" for name, episode in episodes.items()]
-        lines.append("its search has not ended")
+        lines.append(answer(Summary(results, plan.compare)))
     failed = [f"{plan.describe(t)}: {failure.reason}" for t, failure in results.failed().items()]
     lines += [f"running: {line}" for line in running[:_MOST_DETAILS]]
     lines += [f"failed: {line}" for line in failed[:_MOST_DETAILS]]

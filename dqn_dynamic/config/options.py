@@ -13,7 +13,7 @@ TRAIN_OPTIONS = ("config_dir", "config_name", "code", "name", "out", "tracking_u
 QUESTION_OPTIONS = ("measure", "reference", "margin")
 PLAN_OPTIONS = (*TRAIN_OPTIONS, *QUESTION_OPTIONS, "settle", "max_seeds", "precision", "style")
 SWEEP_OPTIONS = (*PLAN_OPTIONS, "workers", "address")
-TUNE_OPTIONS = (*SWEEP_OPTIONS, "budget")
+TUNE_OPTIONS = (*SWEEP_OPTIONS, "budget", "batch")
 
 
 def _option(metavar: str | None, about: str, **parsing: Any) -> Any:
@@ -41,7 +41,8 @@ class Request:
     settle: bool | None = _option(None, "add seeds until every comparison is decided", type=bool)
     max_seeds: int | None = _option("N", "the most seeds for --settle (default: 200)", type=int)
     precision: float | None = _option("X", "make --settle go on until each interval is ±X or less")
-    budget: int | None = _option("N", "full-length trials to tune each arm (default: 60)", type=int)
+    budget: int | None = _option("N", "trials to tune each arm with (default: 60)", type=int)
+    batch: int | None = _option("N", "how many of them run at once (default: 4)", type=int)
     style: Path | None = _option("FILE", "a Matplotlib style file for the figures", type=Path)
     workers: int | None = _option(
         "N", "trials to run at once (default: one for each CPU)", type=int

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
+from pydantic import TypeAdapter
+
 from dqn_dynamic.component import Config, Measure
 from dqn_dynamic.config.identity import TRAINING_DIGITS, arm_id, code_of
 from dqn_dynamic.config.question import Question, Tuning
@@ -200,7 +202,8 @@ class TuningPlan(Plan):
     later_overrides: list[str] = field(default_factory=list)  # for the sweep of its winners
 
     def introduction(self, most_arms: int | None = 16) -> str:
-        lines = [f"First, each arm is tuned for the time of {self.tuning.budget} trials:"]
+        trials = counted(self.tuning.budget, "trial")
+        lines = [f"First, each arm is tuned with {trials}, in batches of {self.tuning.batch:,}:"]
         lines += [f"  {key}: {choices}" for key, choices in self.tuning.space.items()]
         if self.later_overrides:
             lines.append(f"Then the winners are swept with {' '.join(self.later_overrides)}.")
@@ -232,7 +235,7 @@ def plan_from_json(stored: dict[str, Any]) -> Plan:
         parts["recipe"] = Recipe(**recipe | {"code": code})
     if not stored.get("tuning"):
         return Plan(**parts)
-    tuning = Tuning.from_json(stored["tuning"])
+    tuning = TypeAdapter(Tuning).validate_python(stored["tuning"])
     return TuningPlan(**parts, tuning=tuning, later_overrides=stored.get("later_overrides", []))
 
 

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dqn_dynamic.component import BASELINE, Config
-from dqn_dynamic.config.arms import ArmMaker
+from dqn_dynamic.config.arms import ArmDraft, ArmMaker
 from dqn_dynamic.config.composition import Composer, ConfFiles, reading_environment
 from dqn_dynamic.config.files import (
     Entry,
@@ -64,6 +65,7 @@ class Planner:
         self._space: Layer = {}
         self._points: dict[Arm, Layer] = {}
         self._read_keys: set[str] = set()
+        self._reads: dict[Arm, dict[str, dict[str, Any]]] = {}
         self.maker = ArmMaker(self._sweep, Composer(self._files, recipe.config_name), self._code)
         self.configs: list[Config] = []
 
@@ -80,9 +82,9 @@ class Planner:
             seeds = self._checked_seeds(values)
             values.pop("seed", None)
             arms = self._arms(values)
-            self._check_all_are_read(arms, axes)
             self.configs = [arm.config for arm in arms]
-            self._check_space(arms, seeds)
+            self._check_space(arms, seeds, values)
+            self._check_all_are_read(arms, axes)
 
         conf = self._recipe.conf | self._files.texts
         recipe = replace(self._recipe, conf=conf, environment=dict(self._environment))
@@ -97,17 +99,14 @@ class Planner:
         return replace(plan, compare=compare, notes=tuple(_distinct(notes)))
 
     def space_of(self, arm: Arm) -> dict[str, Range]:
-        """The ranges of the settings that this arm reads."""
-        with reading_environment(self._environment):
-            read_keys = self.maker.make(self._points[arm]).read_keys
-        return {key: entry.value for key, entry in self._space.items() if key in read_keys}
+        """The ranges of the settings that this arm reads, or that some of its candidates do."""
+        return {key: entry.value for key, entry in self._space.items() if key in self._reads[arm]}
 
-    def configure(self, arm: Arm, values: dict[str, Any]) -> Config:
-        """The arm's config with these values of the settings that are tuned."""
+    def configure(self, arm: Arm, values: dict[str, Any]) -> ArmDraft:
+        """The arm with these values of the settings that are tuned."""
         chosen = {key: Entry(value, self._space[key].origin) for key, value in values.items()}
         with reading_environment(self._environment):
-            config = self.maker.make(self._points[arm] | chosen).config
-        return config.model_copy(update={"variant": arm.config.variant})
+            return self.maker.make(self._points[arm] | chosen)
 
     def _axes(self) -> tuple[Layer, Layer]:
         """The axes, with the overrides in place of the file's, and what is asked of `compare`."""
@@ -149,18 +148,36 @@ class Planner:
             )
         return {key: axis for key, axis in axes.items() if key not in self._space}
 
-    def _check_space(self, arms: list[Arm], seeds: list[int]) -> None:
+    def _check_space(self, arms: list[Arm], seeds: list[int], axes: dict[str, list[Entry]]) -> None:
         if self._space and any(seed in SEEDS for seed in seeds):
             raise BadInput(f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are tuning's own.")
+        for arm in arms if self._space else ():
+            self._reads[arm] = self._where_read(arm)
+            # An axis stays without effect, since its arms have been joined.
+            self._read_keys |= {key for key in self._reads[arm] if len(axes.get(key, ())) < 2}
         for key, entry in self._space.items():
-            readers = [arm for arm in arms if key in self.space_of(arm)]
+            readers = [(arm, reads[key]) for arm, reads in self._reads.items() if key in reads]
             if not readers:
                 self.configure(arms[0], {key: entry.value.extremes()[0]})  # It may be misspelt.
                 raise BadInput(f"{entry.origin}: {key} has no effect on any arm of this sweep.")
-            is_whole = type(readers[0].settings.get(key)) is int
-            self._space[key] = replace(entry, value=entry.value.checked(entry.origin, is_whole))
-            for arm, value in itertools.product(readers, self._space[key].value.extremes()):
-                self.configs.append(self.configure(arm, {key: value}))
+            present = self.configure(*readers[0]).config.effective().get(key)
+            is_whole = int in (type(present), type(entry.value.low))
+            span = entry.value.checked(entry.origin, is_whole)
+            self._space[key] = replace(entry, value=span)
+            for (arm, values), value in itertools.product(readers, span.extremes()):
+                self.configs.append(self.configure(arm, values | {key: value}).config)
+
+    def _where_read(self, arm: Arm) -> dict[str, dict[str, Any]]:
+        """Each key that a candidate of the arm can read, with tuned values under which it does."""
+        changes = [{k: v} for k, entry in self._space.items() for v in entry.value.extremes()]
+        reads: dict[str, dict[str, Any]] = {}
+        to_try: list[dict[str, Any]] = [{}]
+        for values in to_try:
+            with suppress(BadInput):
+                if new_keys := self.configure(arm, values).read_keys - reads.keys():
+                    reads |= dict.fromkeys(new_keys, values)
+                    to_try += [values | change for change in changes]
+        return reads
 
     def _checked_seeds(self, values: dict[str, list[Entry]]) -> list[int]:
         """Tries each value of each axis once, to show a mistake before they are multiplied."""

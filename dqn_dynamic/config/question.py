@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from numpy.random import Generator
+
 from dqn_dynamic.component import Measure
 from dqn_dynamic.config.files import Entry, Layer
 from dqn_dynamic.errors import BadInput, suggest
@@ -12,10 +14,9 @@ from dqn_dynamic.settings import show
 
 _RATE_MARGIN = 0.01
 _KEYS = ("measure", "reference", "margin", "precision")
-BUDGET = 60  # in full-length trials, for each arm
 MOST_BUDGET = 10_000
 SEEDS = range(10**9, 2 * 10**9)  # for tuning alone, so that no verdict uses them
-_EDGE = 0.05  # A winner within this share of an end of its range gets a warning.
+_DIGITS = 3  # Proposals are rounded to this many, so that tuned.yaml is easy to read.
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Range:
         return self.choices or [self.low, self.high]
 
     def checked(self, origin: str, is_whole: bool) -> "Range":
-        """The same range, in whole numbers if the setting takes those. Refuses an empty one."""
+        """The same range, in whole numbers if `is_whole`. Refuses an empty one."""
         if self.choices is not None:
             if len(set(map(show, self.choices))) < 2:
                 raise BadInput(f"{origin}: there is nothing to choose between.")
@@ -130,22 +131,52 @@ class Range:
         kind = int if is_whole else float
         return Range(kind(self.low), kind(self.high), self.is_log)
 
-    def edge_near(self, value: Any) -> str | None:
-        """`low` or `high`, where a better value may lie outside."""
+    def share(self, value: Any) -> float:
+        """How far along the range a value lies, from 0 to 1."""
         if self.choices:
-            return None
+            return self.choices.index(value) / (len(self.choices) - 1)
         low, high, at = map(math.log if self.is_log else float, (self.low, self.high, value))
-        share = (at - low) / (high - low)
-        return "low" if share < _EDGE else "high" if share > 1 - _EDGE else None
+        return (at - low) / (high - low)
+
+    def end_near(self, value: Any, distance: float) -> float | None:
+        """The end of the interval that is within this share of it from the value, if one is."""
+        if self.choices or distance <= self.share(value) <= 1 - distance:
+            return None
+        return self.low if self.share(value) < distance else self.high
+
+    def nearest(self, value: Any) -> Any:
+        """The value if the range has it. Otherwise the nearer end, or the first choice."""
+        if self.choices:
+            return value if value in self.choices else self.choices[0]
+        return type(self.low)(min(max(value or 0, self.low), self.high))
+
+    def near(self, value: Any, spread: float, rng: Generator) -> Any:
+        """A random value around this one, with a deviation of `spread` times the range."""
+        if self.choices:
+            other = self.choices[rng.integers(len(self.choices))]
+            return other if rng.random() < 2 * spread else value
+        share = 1 - abs(1 - abs(rng.normal(self.share(value), spread)))  # The ends reflect it.
+        if self.is_log:
+            return self.decoded(self.low * (self.high / self.low) ** share)
+        return self.decoded(self.low + (self.high - self.low) * share)
+
+    def encoded(self, value: Any) -> Any:
+        """A value as a number. A choice, which may be a list, goes by its index."""
+        return self.choices.index(value) if self.choices else value
+
+    def decoded(self, number: Any) -> Any:
+        """The range's value for a number: the reverse of `encoded`, with rounding."""
+        if self.choices:
+            return self.choices[number]
+        width = min(number if self.is_log else math.inf, self.high - self.low)
+        digits = None if isinstance(self.low, int) else _DIGITS - math.ceil(math.log10(width))
+        return min(max(round(float(number), digits), self.low), self.high)
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The range of each setting to tune, and how many trials' time each arm gets."""
+    """The range of each setting to tune, each arm's trials, and how many of them run at once."""
 
     space: dict[str, Range]
-    budget: int = BUDGET
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Tuning":
-        return cls({key: Range(**ends) for key, ends in stored["space"].items()}, stored["budget"])
+    budget: int = 60
+    batch: int = 4

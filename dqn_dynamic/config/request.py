@@ -141,7 +141,7 @@ def _stored_plan(path: Path, request: Request) -> Plan:
     """The plan in `path`, or the search behind it, if that is unfinished or is asked for."""
     plan = _read_plan(path)
     search_file = path.parent / TUNING_FOLDER / PLAN_FILE
-    wants_search = plan.is_tuned and (request.tunes or request.budget)
+    wants_search = plan.is_tuned and (request.tunes or request.budget or request.batch)
     if not plan.seeds and request.tunes is False:
         raise BadInput(f"Its search has not ended. Go on with: dqn-dynamic tune {path.parent}")
     if isinstance(plan, TuningPlan) or not (
@@ -276,14 +276,14 @@ def _checked_name(name: str) -> str:
 
 
 def _with_budget(plan: Plan, request: Request, earlier: Plan | None) -> Plan:
-    budget = request.budget
-    if budget is not None and not (isinstance(plan, TuningPlan) and 1 <= budget <= MOST_BUDGET):
-        raise BadInput(f"--budget takes 1 to {MOST_BUDGET:,} trials, and a range to tune in.")
-    if isinstance(earlier, TuningPlan):
-        budget = budget or earlier.tuning.budget
-    if budget and isinstance(plan, TuningPlan):
-        return replace(plan, tuning=replace(plan.tuning, budget=budget))
-    return plan
+    sizes = {name: n for name in ("budget", "batch") if (n := getattr(request, name)) is not None}
+    for name, size in sizes.items():
+        if not (isinstance(plan, TuningPlan) and type(size) is int and 1 <= size <= MOST_BUDGET):
+            raise BadInput(f"--{name} takes 1 to {MOST_BUDGET:,} trials, and a range to tune in.")
+    if not isinstance(plan, TuningPlan):
+        return plan
+    tuning = earlier.tuning if isinstance(earlier, TuningPlan) else plan.tuning
+    return replace(plan, tuning=replace(tuning, space=plan.tuning.space, **sizes))
 
 
 def _max_seeds(plan: Plan, request: Request, earlier: int | None) -> int | None:
@@ -310,12 +310,12 @@ def _command(plan: Plan, earlier: Plan | None, target: str, request: Request) ->
     if earlier and request.name == earlier.name:
         request = replace(request, name=None)
     words = _words("tune" if isinstance(plan, TuningPlan) else "sweep", request)
-    options = (request.settle, request.max_seeds, request.budget)
-    if earlier and not words[2:] and options == (None, None, None):
+    options = (request.settle, request.max_seeds, request.budget, request.batch)
+    if earlier and not words[2:] and set(options) == {None}:
         return earlier.command
     words.insert(2, target)
     if isinstance(plan, TuningPlan):
-        words += ["--budget", str(plan.tuning.budget)]
+        words += ["--budget", str(plan.tuning.budget), "--batch", str(plan.tuning.batch)]
     if plan.max_seeds:
         words.append("--settle")
     elif earlier and earlier.max_seeds:

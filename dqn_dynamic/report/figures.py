@@ -72,7 +72,7 @@ class Figures:
     def all(self) -> Iterator[tuple[str, Drawn]]:
         """Each figure that this sweep has something for, with its name."""
         if (ledger := self._results.ledger) and any(arm.candidates for arm in ledger.arms):
-            yield from self._searches(ledger)
+            yield "tuning_settings", self._searches(ledger)
         if not self._arms:
             return
         yield "win_rate", self._by_panel(self._arms, "win_rate")
@@ -340,49 +340,37 @@ class Figures:
 
     # Tuning
 
-    def _searches(self, ledger: Ledger) -> Iterator[tuple[str, Drawn]]:
-        """Each search's best score so far, and its candidates' early scores by setting."""
-        measure = self._plan.measures[ledger.measure]
+    def _searches(self, ledger: Ledger) -> Drawn:
+        """The candidates' scores, in the order of their trials and by each setting."""
         searches = [arm for arm in ledger.arms if arm.candidates][:_MOST_SERIES]
-        styles = line_styles(colours(arm.label for arm in searches))
-        drawn = Drawn(2.8, self._plan.arms[_MOST_SERIES:])
-        add_legend(drawn.figure, styles)
-        axes = drawn.figure.subplots()
-        axes.set(xlabel="Budget spent, in full-length trials", ylabel=measure.title.capitalize())
-        for arm in searches:
-            points = [(c.spent, c.scores[0]) for c in arm.candidates if c.scores]
-            spent, scores = np.array(points, float).reshape(-1, 2).T
-            best = (np.fmax if measure.more_is_better else np.fmin).accumulate(scores)
-            axes.step(spent, best, where="post", **styles[arm.label])
-            axes.plot(spent, scores, "o", c=styles[arm.label]["color"], ms=3, alpha=0.5, mew=0)
-            drawn.record(arm=arm.label, spent=spent, score=scores, best=best)
-        yield "tuning_progress", drawn
-
-        cells = [(arm, key) for arm in searches for key in arm.candidates[0].values]
-        columns = min(len(ledger.tuning.space), _MOST_COLUMNS)
-        drawn = Drawn(0.2 + 1.9 * math.ceil(len(cells) / columns), drawn.left_out)
-        grid = add_grid(drawn.figure, len(cells), columns, "", f"Early {measure.title}")
+        colour_of = colours(arm.label for arm in searches)
+        spans = {"trial": Range()} | ledger.tuning.space
+        columns = min(len(spans), _MOST_COLUMNS)
+        cells = list(product(searches, spans))
+        drawn = Drawn(0.2 + 1.9 * math.ceil(len(cells) / columns), self._plan.arms[_MOST_SERIES:])
+        title = self._plan.measures[ledger.measure].title.capitalize()
+        grid = add_grid(drawn.figure, len(cells), columns, "", title)
         for axes, (arm, key) in zip(grid, cells, strict=True):
-            _draw_candidates(axes, arm, key, ledger.tuning.space[key], styles[arm.label]["color"])
+            _draw_candidates(axes, arm, key, spans[key], colour_of[arm.label])
             axes.set(title=wrapped(arm.label, 0.9 / columns), xlabel=key)
         for arm in searches:
             for c in arm.candidates:
-                row = {"arm": arm.label, "early_score": c.early_score, "went_on": bool(c.scores)}
-                drawn.rows.append(row | {"won": c.number == arm.winner} | c.values)
-        yield "tuning_settings", drawn
+                row = {"arm": arm.label, "trial": c.number, "seeds": len(c.scores)}
+                drawn.rows.append(
+                    row | {"score": c.score, "won": c.number == arm.winner} | c.values
+                )
+        return drawn
 
 
 def _draw_candidates(axes: Any, arm: ArmLedger, key: str, span: Range, colour: str) -> None:
-    """Draws each candidate's early score against its value of one setting."""
-    values = [candidate.values[key] for candidate in arm.candidates]
-    x = np.array([span.choices.index(value) for value in values] if span.choices else values)
-    scores = np.array([candidate.early_score for candidate in arm.candidates], float)
-    fills = [colour if candidate.scores else "none" for candidate in arm.candidates]
-    axes.scatter(x, scores, s=10, c=fills, ec=colour, lw=0.6)
-    diverged = x[np.isnan(scores)]
+    """Draws each candidate's score against its value of one setting, if it reads that."""
+    read = [c for c in arm.candidates if key in ("trial", *c.values)]
+    x = {c.number: span.encoded(c.values.get(key, c.number)) for c in read}
+    axes.plot(list(x.values()), np.array([c.score for c in read], float), "o", c=colour, ms=2.5)
+    diverged = [x[c.number] for c in read if c.has_failed]
     near_the_floor = {"transform": axes.get_xaxis_transform(), "c": "#D55E00", "ms": 4}
     axes.plot(diverged, np.full(len(diverged), 0.03), "x", **near_the_floor)
-    if arm.winner is not None:
+    if arm.winner in x:
         axes.axvline(x[arm.winner], color=rcParams["text.color"], linewidth=0.8)
     if span.choices:
         _name_ticks(axes, list(map(show, span.choices)))

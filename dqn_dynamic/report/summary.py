@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dqn_dynamic.analysis.importance import stable_shares
 from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
@@ -17,7 +18,7 @@ from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.report.tables import Cell, Number, Table, difference
 from dqn_dynamic.settings import show
-from dqn_dynamic.store.ledger import Ledger
+from dqn_dynamic.store.ledger import Ledger, gain
 from dqn_dynamic.store.results import Comparison, Results, compare_pairs
 from dqn_dynamic.store.table import Row, comparison_row, to_csv
 
@@ -254,9 +255,11 @@ class Summary:
         return Table(["part", "used"], rows, 2)
 
     def edges(self) -> list[str]:
-        """A line for each tuned value that lies at an end of its range."""
-        ledger = self.results.ledger
-        return [line for arm in ledger.arms for line in ledger.edges(arm)] if ledger else []
+        """A line for each tuned value at an end of its range, unless failures advise otherwise."""
+        if not (ledger := self.results.ledger):
+            return []
+        failed = {self.label(trial.arm) for trial in self.results.failed()}
+        return [line for a in ledger.arms if a.label not in failed for line in ledger.edges(a)]
 
     def missing(self) -> list[str]:
         """A line for each arm that has unfinished seeds."""
@@ -314,18 +317,21 @@ def winners(ledger: Ledger) -> Table:
     for arm in ledger.arms:
         diverged = sum(candidate.has_failed for candidate in arm.candidates)
         values = [show(arm.winning_values.get(key, "-")) for key in ledger.tuning.space]
-        rows.append([arm.label, len(arm.candidates), diverged, *values])
-    return Table(["arm", "tried", "diverged", *ledger.tuning.space], rows)
+        rows.append([arm.label, arm.spent, len(arm.candidates), diverged, *values])
+    return Table(["arm", "trials", "settings tried", "diverged", *ledger.tuning.space], rows)
 
 
-def importance(ledger: Ledger) -> Table:
-    """Each tuned setting's share in what sets an arm's best candidates apart."""
+def importance(ledger: Ledger, measure: Measure) -> Table:
+    """Each tuned setting's share in an arm's scores, for the arms whose shares are stable."""
     rows = []
+    space = ledger.tuning.space
     for arm in ledger.arms:
-        shares = [arm.importance.get(key) for key in ledger.tuning.space]
-        if arm.importance:
-            rows.append([arm.label, *(Number(s and 100 * s, 0, unit="%") for s in shares)])
-    return Table(["arm", *ledger.tuning.space], rows)
+        trials = [candidate.values for candidate in arm.candidates for _ in candidate.scores]
+        places = [[s.share(t[k]) if k in t else -1 for t in trials] for k, s in space.items()]
+        gains = [gain(score, measure) for candidate in arm.candidates for score in candidate.scores]
+        if shares := stable_shares(np.array(places), np.array(gains)):
+            rows.append([arm.label, *(Number(100 * share, 0, unit="%") for share in shares)])
+    return Table(["arm", *space], rows)
 
 
 def side_by_side(first: Results, second: Results, question: Question) -> list[Comparison]:

@@ -10,6 +10,7 @@ from dqn_dynamic.config.question import Question
 from dqn_dynamic.report.summary import Summary, unseen_percent
 from dqn_dynamic.report.tables import Number, difference, scale_of, text
 from dqn_dynamic.settings import show
+from dqn_dynamic.store.ledger import Ledger
 from dqn_dynamic.store.results import Comparison, Results
 
 _MOST_NAMES = 4
@@ -42,11 +43,18 @@ def trials_finished(results: Results) -> str:
     return f"{finished:,} of {len(results.trials()):,} trials finished"
 
 
+def trials_spent(ledger: Ledger) -> str:
+    """How far the searches are, such as `12 trials spent, with a budget of 60 for each arm`."""
+    spent = counted(sum(arm.spent for arm in ledger.arms), "trial")
+    return f"{spent} spent, with a budget of {ledger.tuning.budget:,} for each arm"
+
+
 def answer(summary: Summary) -> str:
     """The paragraph that opens the report."""
     results = summary.results
     if results.is_tuning:
-        return "The arms are still being tuned, and nothing has been judged."
+        spent = f": {trials_spent(results.ledger)}" if results.ledger else ""
+        return f"The search is unfinished{spent}. Nothing has been judged."
     sentences = [
         _leader(summary),
         verdicts(results, summary.question, summary.comparisons),
@@ -151,7 +159,12 @@ def _tuned_values(summary: Summary) -> str:
     ]
     if len(clauses) > _MOST_NAMES:
         clauses[1:] = [f"and settings for {len(clauses) - 1} other arms"]
-    return f"Tuning chose {'; '.join(clauses)}." if clauses else ""
+    sentences = [f"Tuning chose {'; '.join(clauses)}."] if clauses else []
+    for arm_id, count in Counter(arm.ends_as for arm in ledger.arms).items():
+        if arm_id and count > 1:
+            names = _listed([_quoted(a.label) for a in ledger.arms if a.ends_as == arm_id], "arm")
+            sentences.append(f"{names} now have the same settings, and run as one arm.")
+    return " ".join(sentences)
 
 
 def _strongest_player(results: Results) -> str:

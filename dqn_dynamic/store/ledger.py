@@ -1,34 +1,40 @@
 """tuning.json: what each arm's search has tried. It follows from the trials in `tuning/`."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from dqn_dynamic import archive
+from dqn_dynamic.component import Measure
 from dqn_dynamic.config.question import Tuning
 from dqn_dynamic.errors import Damaged
+from dqn_dynamic.registry import SETTINGS
 from dqn_dynamic.store.folder import SweepFolder
+
+_EDGE = 0.05  # A wider range is advised for a winner within this share of an end,
+_RISKY_EDGE = 0.25  # unless a candidate within this share of that end has diverged.
+
+Point = dict[str, Any]  # a value of each tuned setting
 
 
 @dataclass
 class Candidate:
     """One setting that a search has tried."""
 
-    number: int
-    values: dict[str, Any]
-    spent: float  # of the budget, by the time that it was judged
-    early_score: float | None = None  # none if it diverged
-    # At full length: on its own seed, then on the finalists'. None for a seed that diverged.
-    scores: list[float | None] = field(default_factory=list)
+    number: int  # of its first trial
+    values: Point  # of the settings that it reads
+    scores: list[float | None] = field(default_factory=list)  # None for a trial that diverged
+    early_score: float | None = None  # Version 0.2.0 ended most candidates at a third.
 
     @property
     def has_failed(self) -> bool:
-        return self.early_score is None or None in self.scores
+        return None in self.scores if self.scores else self.early_score is None
 
     @property
     def score(self) -> float | None:
-        """Its mean at full length, unless it was cut or diverged."""
+        """The mean of its scores, unless one of them is missing."""
         values = [score for score in self.scores if score is not None]
         return sum(values) / len(values) if values and len(values) == len(self.scores) else None
 
@@ -40,11 +46,17 @@ class ArmLedger:
     label: str
     candidates: list[Candidate]
     winner: int | None = None  # its number, once the search has ended
-    importance: dict[str, float] = field(default_factory=dict)
+    ends_as: str = ""  # the id of the tuned arm, which two searches can have in common
+    batches: dict[str, list[Point]] = field(default_factory=dict)  # These make resuming quick.
 
     @property
-    def winning_values(self) -> dict[str, Any]:
-        return {} if self.winner is None else self.candidates[self.winner].values
+    def spent(self) -> int:
+        """How much of the budget its ended trials have taken."""
+        return round(sum(len(candidate.scores) or 1 / 3 for candidate in self.candidates))
+
+    @property
+    def winning_values(self) -> Point:
+        return next((c.values for c in self.candidates if c.number == self.winner), {})
 
 
 @dataclass
@@ -70,9 +82,23 @@ class Ledger:
             return None
 
     def edges(self, arm: ArmLedger) -> list[str]:
-        """A line for each of the winner's values that lies near an end of its range."""
-        return [
-            f"{arm.label}: {key}={value} is at the {edge} end of {self.tuning.space[key]}"
-            for key, value in arm.winning_values.items()
-            if (edge := self.tuning.space[key].edge_near(value))
-        ]
+        """A line for each of the winner's values for which a wider range is worth trying."""
+        lines = []
+        failed = [candidate.values for candidate in arm.candidates if candidate.has_failed]
+        for key, value in arm.winning_values.items():
+            span = self.tuning.space[key]
+            end = span.end_near(value, _EDGE)
+            is_risky = any(span.end_near(v[key], _RISKY_EDGE) == end for v in failed if key in v)
+            rules = SETTINGS[key].metadata if key in SETTINGS else []
+            limits = [getattr(rule, name, None) for rule in rules for name in ("ge", "le")]
+            if end is not None and end not in limits and not is_risky:
+                side = "low" if end == span.low else "high"
+                lines.append(f"{arm.label}: {key}={value} is at the {side} end of {span}")
+        return lines
+
+
+def gain(score: float | None, measure: Measure) -> float:
+    """The score with the sign under which more is better. No score is the worst of all."""
+    if score is None:
+        return -math.inf
+    return score if measure.more_is_better else -score

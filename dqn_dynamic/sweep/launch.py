@@ -165,7 +165,7 @@ def local_workers(plan: Plan, asked: int | None, in_process: bool) -> int:
     """The number of workers for the plan's trials on this machine. Refuses what cannot run here."""
     trials = len(plan.possible_seeds)
     if isinstance(plan, TuningPlan):
-        trials = max(trials, plan.tuning.budget)
+        trials = max(trials, min(plan.tuning.budget, plan.tuning.batch))
     workers = fitting_workers(plan, asked, len(plan.arms) * trials, in_process)
     if any(arm.config.gpus() for arm in plan.arms):
         import torch

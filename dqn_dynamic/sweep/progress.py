@@ -43,20 +43,6 @@ class Display:
             say(f"{share:4.0%}  {text}")
 
 
-class TuningProgress(Display):
-    """The progress of searches that each have a `budget` of full-length trials."""
-
-    def __init__(self, budget: int) -> None:
-        super().__init__()
-        self._budget = budget
-
-    def show(self, spent: list[float]) -> None:
-        """Takes what each search has spent."""
-        total = self._budget * len(spent)
-        text = f"tuning: {sum(spent):,.0f} of the budget's {total:,} trials spent"
-        self.draw(min(sum(spent) / total, 1), text)
-
-
 class Progress(Display):
     """The progress of a sweep's trials, counted in episodes."""
 

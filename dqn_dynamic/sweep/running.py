@@ -2,15 +2,17 @@
 
 from collections import Counter
 from contextlib import closing
+from statistics import fmean
 
 from dqn_dynamic.config.plan import Plan, Trial, TuningPlan, counted
-from dqn_dynamic.report.words import trials_finished
+from dqn_dynamic.report.words import trials_finished, trials_spent
 from dqn_dynamic.store.adoption import adopt, check_same_sweep, open_for_training
 from dqn_dynamic.store.checkpoints import Starts
+from dqn_dynamic.store.ledger import Ledger
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.launch import Launch, local_workers
-from dqn_dynamic.sweep.progress import Progress, TuningProgress
+from dqn_dynamic.sweep.progress import Display, Progress
 from dqn_dynamic.sweep.trials import SeedBySeed, TrialAgenda
 from dqn_dynamic.training.worker import compiled_marker
 
@@ -65,23 +67,25 @@ def _tune(plan: TuningPlan, launch: Launch) -> Plan:
         inventory = open_for_training(inner, launch.say)
         for path in inventory.forget_crashes():
             path.unlink(missing_ok=True)
-        strategy = Tune(plan, inventory)
+        strategy = Tune(plan, inventory, Ledger.read(folder))
         if strategy.missing():
             results = adopt(folder, plan.runnable(), launch.say)
             folder.tuned.unlink(missing_ok=True)
             strategy.ledger().write(folder)
             launch.write_brief_views(results, is_running=True)
             _say_if_compiling(strategy.missing(), launch)
-            with closing(TuningProgress(plan.tuning.budget)) as progress:
+            with closing(Display()) as display:
 
                 def show(_: dict[str, int]) -> None:
-                    strategy.ledger().write(folder)
-                    progress.show([search.spent for search in strategy.searches.values()])
+                    ledger = strategy.ledger()
+                    ledger.write(folder)
+                    spent = fmean(arm.spent for arm in ledger.arms)
+                    display.draw(spent / plan.tuning.budget, f"tuning: {trials_spent(ledger)}")
 
                 launch.run(TrialAgenda(results.plan, inventory, strategy, launch.say, show))
             launch.write_brief_views(Results.read(folder), is_running=False)
+            launch.end_if_stopped(f"while tuning: {trials_spent(strategy.ledger())}")
         strategy.ledger().write(folder)
-    launch.end_if_stopped("while tuning, with the finished trials kept and the running ones saved")
     return strategy.confirmation(folder)
 
 

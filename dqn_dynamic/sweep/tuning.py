@@ -1,300 +1,193 @@
 """The strategy of `tune`: a search for each arm, then the sweep of their winners.
 
-In a search, Optuna proposes batches, the best of each go on, and finalists get more seeds. Optuna
-is asked and told in an order that is fixed by the batches alone, so the same stored trials always
-lead to the same proposals. A larger budget begins with the same ones.
+A search runs batches of trials. Each batch is a function of the scores before it, so the same
+stored trials always lead to the same proposals, and a larger budget begins with the same ones.
 """
 
-import math
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 import optuna
 import yaml
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
+from optuna.trial import create_trial
+from scipy.stats import norm, rankdata
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config, Measure
+from dqn_dynamic.config.arms import ArmDraft
 from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import TUNED_FILE, Arm, Plan, Recipe, Trial, TuningPlan
 from dqn_dynamic.config.planner import Planner
-from dqn_dynamic.config.question import SEEDS, Range
+from dqn_dynamic.config.question import SEEDS, Range, Tuning
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.registry import COMPONENTS, SETTINGS
+from dqn_dynamic.registry import COMPONENTS, SETTINGS, default_of
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
-from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger
+from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger, Point, gain
 from dqn_dynamic.usercode.sources import listed_paths
 
-# At a ninth of a run the win rate says little, and at a third much (docs/tuning.md).
-_RUNG = 3  # A candidate is judged after a third of its episodes.
-_ONE_IN = 3  # One in this many of a batch go on to full length.
-_SMALLEST_BATCH = 6
-_BATCHES_IN_FLIGHT = 2
-_FINAL_SHARE = 0.15  # of the budget, for running the finalists again
-_FINALISTS = 4
-_DRAWS = 200  # TPE picks each proposal from this many. Its 24 are too few for a small budget.
-_DIGITS = 4  # of a proposed value, so that tuned.yaml is easy to read
+_FIRST_TRIALS = 8  # These lie around the present settings, and give the model something to fit.
+_FIRST_SPREAD = 0.25  # as a share of each range
+# These two bound the time for which the model holds up the driver.
+_MOST_FITTED = 200
+_MOST_PROPOSED = 16
+_FILL_SPREAD = 0.1  # The rest of a larger batch lies around the model's proposals.
 _LONGEST_NAME = 90
 
 
-@dataclass(eq=False)
-class _Entry:
-    """A candidate, with its full-length trial's config, or None if its values were refused."""
-
-    candidate: Candidate
-    proposal: optuna.Trial
-    config: Config | None
-
-
+@dataclass
 class Search:
     """The search for one arm's best settings.
 
-    Args:
-        label: The arm's name.
+    Attributes:
         arm: The arm before tuning.
-        space: The range of each setting to tune.
-        budget: The episodes that it may train, in full-length trials.
+        tuning: The ranges of the settings that it may read, its budget and its batch size.
         measure: What is to be made best.
-        configure: Gives the arm's config with some values of those settings.
+        configure: Gives the arm with some values of those settings.
         outcome: Tells how a trial ended, or None if it has not.
-        seed: For Optuna's sampler.
+        known_batches: The `batches` of an earlier ledger, which need not be proposed again.
+        seed: For the proposals.
     """
 
-    def __init__(
-        self,
-        label: str,
-        arm: Arm,
-        space: dict[str, Range],
-        budget: int,
-        measure: Measure,
-        configure: Callable[[dict[str, Any]], Config],
-        outcome: Callable[[Trial], Outcome | None],
-        seed: int = 0,
-    ) -> None:
-        self.ledger = ArmLedger(label, [])
-        self.winner = arm.config
-        self.is_done = not space
-        self._measure = measure
-        self._configure = configure
-        self._outcome = outcome
-        self._space = space
-        self._sign = 1 if measure.more_is_better else -1
-        self._distributions = {key: distribution(choices) for key, choices in space.items()}
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=_SMALLEST_BATCH, n_ei_candidates=_DRAWS
-        )
-        self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        if present := as_proposal(arm.settings, space):  # The present settings get a chance.
-            self._study.enqueue_trial(present)
-
-        # A falling rate depends on the trial's length, so such a trial has to start again.
-        restarts = arm.config.q.final_rate_share != 1 or "q.final_rate_share" in space
-        self._full_cost = 1 if restarts else 1 - 1 / _RUNG
-        self._finalists = min(_FINALISTS, int(_FINAL_SHARE * budget))
-        self._final_seeds = (
-            int(_FINAL_SHARE * budget) // self._finalists if self._finalists > 1 else 0
-        )
-        self._left = float(budget - self._finalists * self._final_seeds)
-        self.spent = 0.0
-        self._trial = cache(self._new_trial)  # Each outcome looks through its whole batch.
-        self._entries: list[_Entry] = []
-        self._batches: list[list[_Entry]] = []  # asked, and not yet told
+    arm: Arm
+    tuning: Tuning
+    measure: Measure
+    configure: Callable[[Point], ArmDraft]
+    outcome: Callable[[Trial], Outcome | None]
+    known_batches: dict[str, list[Point]]
+    seed: int = 0
+    _batches: dict[str, list[Point]] = field(default_factory=dict)
+    # Each proposal, the values of it that are read, and its trial unless they were refused.
+    _tried: list[tuple[Point, Point, Trial | None]] = field(default_factory=list)
 
     def missing(self) -> list[Trial]:
         """Goes as far as the outcomes allow, and returns the trials that it is waiting for."""
-        while not self.is_done:
-            while len(self._batches) < _BATCHES_IN_FLIGHT and (size := self._next_size()):
-                self._batches.append([self._ask() for _ in range(size)])
-            waiting = [self._waiting_for(batch) for batch in self._batches]
-            if not waiting:
-                return self._choose()
-            if waiting[0]:
-                return [trial for trials in waiting for trial in trials]
-            self._tell(self._batches.pop(0))
+        while self.tuning.space:
+            trials = [trial for *_, trial in self._tried[-self.tuning.batch :]]
+            waiting = [trial for trial in trials if trial and not self.outcome(trial)]
+            if waiting or len(self._tried) == self.tuning.budget:
+                return waiting
+            for point in self._next_batch():
+                self._add(point)
         return []
 
-    def _cost(self, size: int) -> float:
-        return size / _RUNG + math.ceil(size / _ONE_IN) * self._full_cost
+    def ledger(self, label: str) -> ArmLedger:
+        """The candidates with the scores of their ended trials, and the winner once all have."""
+        pooled: dict[str, Candidate] = {}
+        for number, (_, values, trial) in enumerate(self._tried):
+            candidate = pooled.setdefault(repr(values), Candidate(number, values))
+            if not trial or self.outcome(trial):
+                candidate.scores.append(self._score(trial))
+        ledger = ArmLedger(label, [c for c in pooled.values() if c.scores], batches=self._batches)
+        if not self.missing():
+            best = max(ledger.candidates, key=lambda c: gain(c.score, self.measure), default=None)
+            ledger.winner = best.number if best and best.score is not None else None
+            ledger.ends_as = Arm.of(self.configure(ledger.winning_values).config).id
+        return ledger
 
-    def _next_size(self) -> int:
-        """Batches grow as the search does, so that a large budget can use a large cluster."""
-        size = max(_SMALLEST_BATCH, len(self._entries) // (4 * _ONE_IN) * _ONE_IN)
-        while size and self._cost(size) > self._left + 1e-9:
-            size -= 1
-        size = size or int(not self._entries)
-        self._left = self._left - self._cost(size) if size >= _SMALLEST_BATCH else 0
-        return size
+    def _next_batch(self) -> list[Point]:
+        space = self.tuning.space
+        done = len(self._tried)
+        size = min(self.tuning.batch, self.tuning.budget - done)
+        if done < _FIRST_TRIALS:
+            start = {k: space[k].nearest(self.arm.settings.get(k, default_of(k))) for k in space}
+            numbers = range(done, done + size)
+            return [self._near(start, _FIRST_SPREAD, n) if n else start for n in numbers]
+        fitted = self._tried[-_MOST_FITTED:]
+        history = [(point, gain(self._score(trial), self.measure)) for point, _, trial in fitted]
+        request = (space, history, min(size, _MOST_PROPOSED), self.seed * 10**5 + done)
+        key = archive.digest(repr(request))
+        best = self.known_batches.get(key) or _most_promising(*request)
+        self._batches[key] = best
+        others = range(len(best), size)
+        return best + [self._near(best[n % len(best)], _FILL_SPREAD, done + n) for n in others]
 
-    def _ask(self) -> _Entry:
-        proposal = self._study.ask(self._distributions)
-        values = {key: _value(proposal.params[key], span) for key, span in self._space.items()}
+    def _near(self, centre: Point, spread: float, number: int) -> Point:
+        rng = np.random.default_rng([self.seed, number])
+        return {key: span.near(centre[key], spread, rng) for key, span in self.tuning.space.items()}
+
+    def _add(self, point: Point) -> None:
+        """Trials go without final games and the user's measures, unless the objective is one."""
         try:
-            config = self._configure(values)
+            draft = self.configure(point)
         except BadInput:
-            config = None
-        self._entries.append(_Entry(Candidate(proposal.number, values, 0), proposal, config))
-        return self._entries[-1]
-
-    def _new_trial(
-        self, entry: _Entry, is_early: bool = False, final_seed: int | None = None
-    ) -> Trial:
-        """Without the final games and the user's measures, unless the objective needs them."""
-        config = entry.config
-        changes: dict[str, Any] = {}
-        assert config
-        if is_early:
-            changes["episodes"] = math.ceil(config.episodes / _RUNG)
-        if not self._measure.uses_final_games:
+            self._tried.append((point, point, None))
+            return
+        config = draft.config
+        changes: dict[str, Any] = {"variant": "candidate"}  # Several arms may ask for one trial.
+        if not self.measure.uses_final_games:
             kept = {k: v for k, v in config.own.settings.items() if k not in config.own.scoring}
             changes["own"] = config.own.model_copy(update={"scoring": {}, "settings": kept})
             changes["evaluation"] = config.evaluation.model_copy(update={"final_games": 2})
-        seed = SEEDS[entry.candidate.number if final_seed is None else -1 - final_seed]
-        return Trial(Arm.of(config.model_copy(update=changes)), seed)
+        trial = Trial(Arm.of(config.model_copy(update=changes)), SEEDS[len(self._tried)])
+        self._tried.append((point, {k: point[k] for k in point if k in draft.read_keys}, trial))
 
-    def _score(self, trial: Trial) -> float | None:
-        outcome = self._outcome(trial)
-        return outcome.value(self._measure.name) if isinstance(outcome, Result) else None
-
-    def _best(self, entries: list[_Entry], score: str, count: int) -> list[_Entry]:
-        scored = [entry for entry in entries if getattr(entry.candidate, score) is not None]
-        scored.sort(key=lambda entry: -self._sign * getattr(entry.candidate, score))
-        return scored[:count]
-
-    def _promoted(self, batch: list[_Entry]) -> list[_Entry]:
-        return self._best(batch, "early_score", math.ceil(len(batch) / _ONE_IN))
-
-    def _waiting_for(self, batch: list[_Entry]) -> list[Trial]:
-        early = [(entry, self._trial(entry, is_early=True)) for entry in batch if entry.config]
-        if missing := [trial for _, trial in early if not self._outcome(trial)]:
-            return missing
-        for entry, trial in early:
-            entry.candidate.early_score = self._score(trial)
-        return [t for entry in self._promoted(batch) if not self._outcome(t := self._trial(entry))]
-
-    def _tell(self, batch: list[_Entry]) -> None:
-        self.spent += self._cost(len(batch))
-        for entry in self._promoted(batch):
-            entry.candidate.scores = [self._score(self._trial(entry))]
-        for entry in batch:
-            candidate = entry.candidate
-            candidate.spent = self.spent
-            self.ledger.candidates.append(candidate)
-            # TPE ranks a pruned trial below all complete ones, and one without a value last.
-            if candidate.score is not None:
-                self._study.tell(entry.proposal, self._sign * candidate.score)
-                continue
-            if candidate.early_score is not None and not candidate.scores:
-                entry.proposal.report(self._sign * candidate.early_score, 0)
-            self._study.tell(entry.proposal, state=TrialState.PRUNED)
-
-    def _choose(self) -> list[Trial]:
-        """The best single run is mostly luck, so the best few are run again first."""
-        finalists = self._best(self._entries, "score", max(self._finalists, 1))
-        reruns = [
-            [self._trial(e, final_seed=n) for n in range(self._final_seeds)] for e in finalists
-        ]
-        if missing := [trial for trials in reruns for trial in trials if not self._outcome(trial)]:
-            return missing
-        for entry, trials in zip(finalists, reruns, strict=True):
-            entry.candidate.scores += map(self._score, trials)
-            self.spent += len(trials)
-        # If every finalist diverged on some seed, the next best is the best that is known.
-        for best in self._best(finalists, "score", 1) or self._best(self._entries, "score", 1):
-            assert best.config
-            self.winner = best.config
-            self.ledger.winner = best.candidate.number
-        self.ledger.importance = self._importance()
-        self.is_done = True
-        return []
-
-    def _importance(self) -> dict[str, float]:
-        """By the early scores, which every candidate has."""
-        scores = [entry.candidate.early_score for entry in self._entries]
-        known = [self._sign * score for score in scores if score is not None]
-        if len(self._space) < 2 or len(known) < 2 * _SMALLEST_BATCH:
-            return {}
-        study = optuna.create_study(direction="maximize")
-        for entry, score in zip(self._entries, scores, strict=True):
-            value = min(known) if score is None else self._sign * score
-            given: Any = {"params": entry.proposal.params, "distributions": self._distributions}
-            study.add_trial(optuna.trial.create_trial(value=value, **given))
-        return {k: float(v) for k, v in optuna.importance.get_param_importances(study).items()}
+    def _score(self, trial: Trial | None) -> float | None:
+        outcome = self.outcome(trial) if trial else None
+        return outcome.value(self.measure.name) if isinstance(outcome, Result) else None
 
 
-def distribution(choices: Range) -> Any:
-    """A range in Optuna's terms."""
-    if choices.choices:  # They go by their places, since Optuna takes no lists.
-        return CategoricalDistribution(range(len(choices.choices)))
-    kind = IntDistribution if isinstance(choices.low, int) else FloatDistribution
-    return kind(choices.low, choices.high, log=choices.is_log)  # type: ignore[arg-type]
+def _most_promising(
+    space: dict[str, Range], history: list[tuple[Point, float]], count: int, seed: int
+) -> list[Point]:
+    """Asks Optuna's Gaussian process for `count` points, given what earlier ones have gained."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=1)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    distributions = {key: distribution(span) for key, span in space.items()}
+    # It is told only the order of the gains, so that a few collapses cannot hide the rest.
+    quantiles = rankdata([gained for _, gained in history]) / (len(history) + 1)
+    for (point, _), value in zip(history, norm.ppf(quantiles), strict=True):
+        params = {key: span.encoded(point[key]) for key, span in space.items()}
+        study.add_trial(create_trial(value=value, params=params, distributions=distributions))
+    asked = [study.ask(distributions).params for _ in range(count)]
+    return [{key: span.decoded(params[key]) for key, span in space.items()} for params in asked]
 
 
-def _value(proposed: Any, choices: Range) -> Any:
-    if choices.choices:
-        return choices.choices[proposed]
-    rounded = proposed if isinstance(proposed, int) else float(f"{proposed:.{_DIGITS}g}")
-    return min(max(rounded, choices.low), choices.high)
-
-
-def as_proposal(settings: dict[str, Any], space: dict[str, Range]) -> dict[str, Any] | None:
-    """The settings as Optuna's parameters, or None if they lie outside the space."""
-    proposal = {}
-    for key, span in space.items():
-        value = settings.get(key)
-        if span.choices and value in span.choices:
-            proposal[key] = span.choices.index(value)
-        elif not span.choices and value is not None and span.low <= value <= span.high:
-            proposal[key] = value
-        else:
-            return None
-    return proposal
+def distribution(span: Range) -> Any:
+    """A range in Optuna's terms. Its values are those of `Range.encoded`."""
+    if span.choices:
+        return CategoricalDistribution(range(len(span.choices)))
+    kind = IntDistribution if isinstance(span.low, int) else FloatDistribution
+    return kind(span.low, span.high, log=span.is_log)  # type: ignore[arg-type]
 
 
 class Tune:
-    """A strategy whose trials are those that the arms' searches wait for.
+    """A strategy whose trials are those that the searches wait for. It resumes `earlier`."""
 
-    Attributes:
-        searches: The search of each untuned arm.
-    """
-
-    def __init__(self, plan: TuningPlan, inventory: Inventory) -> None:
+    def __init__(self, plan: TuningPlan, inventory: Inventory, earlier: Ledger | None) -> None:
         assert plan.recipe
         self._plan = plan
         self._recipe = plan.recipe
         self._inventory = inventory
         self._used_files: set[str] = set()
         self._asked: set[Trial] = set()
-        self._next: deque[Trial] = deque()
         self._crash: str | None = None
-        planner = Planner(plan.recipe, plan.recipe.origin, (), tunes=True)
-        self.searches = {
+        self._planner = Planner(plan.recipe, plan.recipe.origin, (), tunes=True)
+        known = {k: v for arm in earlier.arms for k, v in arm.batches.items()} if earlier else {}
+        self._searches = {
             arm: Search(
-                plan.label(arm),
                 arm,
-                planner.space_of(arm),
-                plan.tuning.budget,
+                replace(plan.tuning, space=self._planner.space_of(arm)),
                 plan.measures[plan.compare.measures[0]],
-                partial(planner.configure, arm),
+                partial(self._planner.configure, arm),
                 self._outcome,
+                known,
             )
-            for arm in planner.plan().arms
+            for arm in self._planner.plan().arms
         }
-        self._missing = {arm: search.missing() for arm, search in self.searches.items()}
+        self._missing = {arm: search.missing() for arm, search in self._searches.items()}
 
     def ask(self) -> Trial | None:
-        if not self._next:
-            self._next += dict.fromkeys(t for t in self.missing() if t not in self._asked)
-        if not self._next or self._crash:
+        trial = next((trial for trial in self.missing() if trial not in self._asked), None)
+        if not trial or self._crash:
             return None
-        trial = self._next.popleft()
         self._asked.add(trial)
         return trial
 
@@ -303,7 +196,7 @@ class Tune:
             self._crash = outcome.reason  # It says nothing about the setting, so it is no score.
             return
         self._inventory.add(trial, outcome)
-        for arm, search in self.searches.items():
+        for arm, search in self._searches.items():
             if trial in self._missing[arm]:
                 self._missing[arm] = search.missing()
 
@@ -316,30 +209,22 @@ class Tune:
 
     def ledger(self) -> Ledger:
         """What the searches have tried so far."""
-        arms = [search.ledger for search in self.searches.values()]
+        arms = [search.ledger(self._plan.label(arm)) for arm, search in self._searches.items()]
         measure = self._plan.compare.measures[0]
         return Ledger(self._plan.tuning, measure, arms, sorted(self._used_files))
 
     def confirmation(self, folder: SweepFolder) -> Plan:
         """Writes tuned.yaml, and returns its plan. That has none of tuning's seeds."""
         if self._crash:
-            raise Error(
-                f"Tuning stopped, since a trial failed: {self._crash}. Run it again to go on."
-            )
-        for search in self.searches.values():
-            if search.ledger.candidates and search.ledger.winner is None:
-                label = search.ledger.label
-                raise Error(f"No setting tried for {label} gave a score. Change the space.")
-        text = self._sweep_file({arm: search.winner for arm, search in self.searches.items()})
+            raise Error(f"Tuning stopped, as a trial failed: {self._crash}. Run it again to go on.")
+        winners = {}
+        for arm, ledger in zip(self._searches, self.ledger().arms, strict=True):
+            if ledger.candidates and ledger.winner is None:
+                raise Error(f"No setting tried for {ledger.label} gave a score. Change the space.")
+            winners[arm] = self._planner.configure(arm, ledger.winning_values).config
+        text = self._sweep_file(winners)
         archive.write(folder.tuned, text.encode())
-        recipe = Recipe(
-            TUNED_FILE,
-            text,
-            self._plan.later_overrides,
-            code=self._recipe.code,
-            environment=self._recipe.environment,
-        )
-        plan = Planner(recipe, str(folder.tuned), ()).plan()
+        plan = self._planned(text, str(folder.tuned), self._plan.later_overrides)
         return replace(
             plan,
             name=folder.name,
@@ -353,15 +238,30 @@ class Tune:
             self._used_files.add(outcome.path.name)
         return outcome
 
+    def _planned(self, text: str, where: str, overrides: list[str]) -> Plan:
+        recipe = Recipe(TUNED_FILE, text, overrides, code=self._recipe.code)
+        return Planner(replace(recipe, environment=self._recipe.environment), where, ()).plan()
+
     def _sweep_file(self, winners: dict[Arm, Config]) -> str:
         """An ordinary one, which needs no config folder. It has the plan's seeds and question."""
         plan = self._plan
-        names = {}
-        for number, arm in enumerate(winners):
+        variants = {}
+        for number, (arm, config) in enumerate(winners.items()):
             name = plan.label(arm)
-            names[arm] = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}… {number}"
+            name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}… {number}"
+            variants[name] = self._variant(name, config)
+        sweep = {
+            "question": f"{plan.question} Each arm is tuned.".strip(),
+            "code": [f"code/{path}" for path in listed_paths(self._recipe.code)],
+            "axes": {"seed": plan.seeds},
+            "variants": variants,
+        }
+        # Planning joins equal winners, and renames one that is no longer what its name says.
+        planned = self._planned(_as_yaml(sweep), TUNED_FILE, [])
+        labels = {arm: planned.label(arm) for arm in planned.arms}
+        names = {arm: labels[Arm.of(config)] for arm, config in winners.items()}
         pairs = Panels(plan).pairs(plan.compare.reference)
-        references = {names[arm]: names[reference] for arm, reference in pairs}
+        references = {names[arm]: names[base] for arm, base in pairs if names[arm] != names[base]}
         is_shared = len(set(references.values())) == 1
         compare = {
             "measure": plan.compare.measures,
@@ -369,17 +269,7 @@ class Tune:
             "margin": plan.compare.margins,
             "precision": plan.compare.precisions,
         }
-        sweep = {
-            "question": f"{plan.question} Each arm is tuned.".strip(),
-            "code": [f"code/{path}" for path in listed_paths(self._recipe.code)],
-            "axes": {"seed": plan.seeds},
-            "variants": {names[arm]: self._variant(names[arm], c) for arm, c in winners.items()},
-            "compare": {key: value for key, value in compare.items() if value},
-        }
-        sweep = {key: value for key, value in sweep.items() if value}
-        return yaml.safe_dump(
-            sweep, allow_unicode=True, sort_keys=False, default_flow_style=None, width=99
-        )
+        return _as_yaml(sweep | {"compare": {k: v for k, v in compare.items() if v}})
 
     def _variant(self, name: str, config: Config) -> dict[str, Any]:
         """What an entry of this name under `variants` has to say to give `config`."""
@@ -395,3 +285,10 @@ class Tune:
             if key not in ("variant", "seed")
             and (key not in usual or value != usual[key] or key in self._plan.tuning.space)
         }
+
+
+def _as_yaml(sweep: dict[str, Any]) -> str:
+    sections = {key: value for key, value in sweep.items() if value}
+    return yaml.safe_dump(
+        sections, allow_unicode=True, sort_keys=False, default_flow_style=None, width=99
+    )

@@ -62,12 +62,12 @@ def overview(compared: Sequence[str] = ()) -> tuple[str, str]:
 def candidates(settings: list[set[str]], more_is_better: bool) -> tuple[str, str]:
     """As `overview`, for the candidates by score. `settings` has the keys that each of them set."""
     search = {"searchFilter": "tags.level = 'candidate'", "orderByKey": "metrics.`score`"}
-    columns = [f"metrics.`{name}`" for name in ("score", "early_score", "seeds")]
+    columns = [f"metrics.`{name}`" for name in ("score", "seeds")]
     columns += [f"params.`{key}`" for key in sorted(set().union(*settings))]
     # The chart leaves out a run that lacks one of its axes.
     shared = sorted(set.intersection(*settings)) if settings else []
     chart = {"type": "PARALLEL", "selectedParams": ["arm", *shared]}
-    chart |= {"selectedMetrics": ["early_score"]}
+    chart |= {"selectedMetrics": ["score"]}
     order = {"orderByAsc": not more_is_better}
     return _view("candidates", search | order, columns, {"Settings and scores": [chart]})
 

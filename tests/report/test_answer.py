@@ -130,7 +130,7 @@ def test_only_the_papers_experiment_is_set_beside_its_table(tmp_path, nodes, is_
 
 
 def with_a_search(results, winner):
-    tried = [Candidate(0, {"q.epsilon": 0.3}, 1.0, 0.6, [0.7]), Candidate(1, {"q.epsilon": 0.9}, 2)]
+    tried = [Candidate(0, {"q.epsilon": 0.3}, [0.7]), Candidate(1, {"q.epsilon": 0.9}, [None])]
     arms = [ArmLedger(results.plan.label(arm), tried, winner) for arm in results.plan.arms]
     results.ledger = Ledger(Tuning({"q.epsilon": Range(0, 1)}), "mean_win_rate", arms, [])
     return results
@@ -149,7 +149,7 @@ def test_a_plan_that_is_being_tuned_has_every_view(tmp_path, capsys):
     write_tables(with_a_search(results, winner=None))
     write_report(results, print)
     print_summary(Summary(results, results.plan.compare))
-    assert "still being tuned" in capsys.readouterr().out
+    assert "search is unfinished" in capsys.readouterr().out
     assert 'id="tuning_settings"' in results.folder.report.read_text()
     assert not verdicts(results.folder.path)
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+import shutil
 import signal
 
 import numpy as np
@@ -10,86 +11,267 @@ import yaml
 
 import dqn_dynamic as dqn
 from dqn_dynamic import archive
-from dqn_dynamic.config.question import SEEDS
+from dqn_dynamic.config.question import SEEDS, Range, Tuning
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.training.worker import Slice, State, advance
-from tests.commands import EXAMPLE, QUICK, Launch, hashes, plan, runs, table, wait_for
-from tests.stored_sweeps import FakePool, started_from, stored_sweep
+from dqn_dynamic.registry import MEASURES
+from dqn_dynamic.report import words
+from dqn_dynamic.report.build import write_brief_report
+from dqn_dynamic.report.summary import Summary, importance, winners
+from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger
+from dqn_dynamic.store.results import Results
+from dqn_dynamic.sweep import tuning
+from dqn_dynamic.training.worker import Slice, State
+from tests.commands import EXAMPLE, ROOT, Launch, command, hashes, plan, runs, table, wait_for
+from tests.stored_sweeps import FakePool, stored_sweep
 
 RATE = "q.learning_rate=tag(log,interval(1e-4,1))"
-SPACE = ("variant=baseline,p1", RATE, "q.epsilon=interval(0.01,0.5)")
-BEST = {"baseline": 0.001, "p1": 0.1}
+SPACE = ("variant=baseline,p1", "seed=0,1", RATE, "q.epsilon=interval(0.01,0.5)")
+ONE = ("variant=baseline", "seed=0")
+BEST_RATES = {False: 0.001, True: 0.1}  # without p1 and with it
 
 
-def invented(job):
-    """Best at a rate that depends on the variant, and diverging above 0.4."""
-    settings, rate = job.settings, job.settings["q"]["learning_rate"]
-    if rate > 0.4:
-        return Slice(State.DIVERGED, reason="diverged (NaN)")
-    score = 0.9 - 0.05 * math.log10(rate / BEST[settings["variant"].partition(",")[0]]) ** 2
-    score += np.random.default_rng(settings["seed"]).normal(0, 0.005)
-    meta = {"config": settings, "episode": settings["episodes"], "has_state": False}
+def finished(job, score):
+    meta = {"config": job.settings, "episode": job.settings["episodes"], "has_state": False}
     meta |= {"summary": {"mean_win_rate": score}, "provenance": {"code": job.code, "cpu": ""}}
     return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {}))
 
 
-def search(out, *overrides, budget=30, pool=None, sweep="paper"):
-    """The results of its winners' sweep."""
+def invented(job):
+    """Best at a rate that depends on p1, and diverging above 0.4."""
+    rate = job.settings["q"]["learning_rate"]
+    if rate > 0.4:
+        return Slice(State.DIVERGED, reason="diverged (NaN); try a smaller q.learning_rate")
+    noise = np.random.default_rng(job.settings["seed"]).normal(0, 0.002)
+    distance = math.log10(rate / BEST_RATES[job.settings["p1"]])
+    return finished(job, 0.9 - 0.05 * distance**2 + noise)
+
+
+def search(out, *overrides, budget=8, pool=None, sweep="paper", **options):
+    """The results of its winners' sweep. Up to a budget of 8, no model is fitted."""
     pool = pool or FakePool(1, invented)
-    return stored_sweep(out, *overrides, sweep=sweep, pool=pool, tunes=True, budget=budget)
+    return stored_sweep(
+        out, *overrides, sweep=sweep, pool=pool, tunes=True, budget=budget, **options
+    )
 
 
 def searching(pool):
     return [job for job in pool.jobs if job.settings["seed"] in SEEDS]
 
 
-def test_each_arm_gets_its_own_best_within_the_same_budget_on_seeds_that_never_judge(tmp_path):
-    results = search(tmp_path, *SPACE, pool=(pool := FakePool(1, invented)))
+def summary_of(results):
+    return Summary(results, results.plan.compare)
+
+
+def page_of(results):
+    write_brief_report(results, is_running=False)
+    return " ".join(results.folder.report.read_text().split())
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    """The results and the pool of an undisturbed search of two arms."""
+    pool = FakePool(1, invented)
+    return search(tmp_path_factory.mktemp("tuned"), *SPACE, budget=16, pool=pool), pool
+
+
+def test_each_arm_gets_its_own_best(tuned):
+    results, _ = tuned
+    assert [arm.config.p1 for arm in results.plan.arms] == [False, True]
     for arm in results.plan.arms:
-        assert 0.5 < arm.config.q.learning_rate / BEST[arm.config.variant] < 2
-    assert {a.config.variant: a.config.p1 for a in results.plan.arms} == {"baseline": 0, "p1": 1}
-    assert searching(pool) == pool.jobs[:-20]
-    assert results.plan.seeds == list(range(10))
+        assert 0.5 < arm.config.q.learning_rate / BEST_RATES[arm.config.p1] < 2
+
+
+def test_each_arm_spends_its_budget_from_its_present_settings(tuned):
+    results, pool = tuned
+    assert sum(job.settings["p1"] for job in searching(pool)) == 16
     for arm in results.ledger.arms:
-        jobs = [job for job in searching(pool) if job.settings["variant"] == arm.label]
-        continued = sum(bool(candidate.scores) for candidate in arm.candidates)
-        episodes = sum(job.settings["episodes"] for job in jobs) - 1667 * continued
-        assert 28 < episodes / 5000 <= 30.01
-        assert len(arm.candidates[arm.winner].scores) == 2
-        assert arm.importance["q.learning_rate"] > arm.importance["q.epsilon"]
-    assert any(c.early_score is None for arm in results.ledger.arms for c in arm.candidates)
+        assert arm.spent == 16
+        assert arm.candidates[0].values == {"q.learning_rate": 0.01, "q.epsilon": 0.1}
 
 
-def test_the_outcome_does_not_depend_on_workers_order_stops_or_an_earlier_budget(tmp_path):
-    expected = search(tmp_path / "alone", *SPACE).ledger
-    for workers in (3, 24):
-        rng, out = random.Random(workers), tmp_path / str(workers)
-        search(out, *SPACE, budget=12, pool=FakePool(workers, invented, rng))
-        for stop_after in (rng.randrange(1, 40), None):
-            results = search(
-                out, *SPACE, pool=(pool := FakePool(workers, invented, rng, stop_after))
-            )
-        assert results.ledger == expected
-        assert len(searching(pool)) < len(expected.files) - 30
-    search(tmp_path / "wide", *SPACE, pool=(pool := FakePool(24, invented)))
-    assert np.mean(pool.loads[:-20]) > 12
+def test_the_winners_are_judged_on_seeds_that_tuning_never_used(tuned):
+    _, pool = tuned
+    assert searching(pool) == pool.jobs[:32]
+    assert [job.settings["seed"] for job in pool.jobs[32:]] == [0, 0, 1, 1]
 
 
-def test_good_settings_go_on_from_their_snapshots(tmp_path):
-    pool = FakePool(answer=advance)
-    search(tmp_path, "variant=p1", "seed=0", "q.epsilon=interval(0,1)", *QUICK, budget=4, pool=pool)
-    lengths = [job.settings["episodes"] for job in searching(pool)]
-    assert list(zip(started_from(pool), lengths, strict=False)) == [(0, 10)] * 6 + [(10, 30)] * 2
+def test_the_outcome_does_not_depend_on_workers_order_stops_or_an_earlier_budget(tuned, tmp_path):
+    rng = random.Random(0)
+    search(tmp_path, *SPACE, budget=9, pool=FakePool(3, invented, rng))
+    search(tmp_path, *SPACE, budget=16, pool=FakePool(24, invented, rng, stop_after=5))
+    pool = FakePool(5, invented, rng)
+    assert search(tmp_path, *SPACE, budget=16, pool=pool).ledger == tuned[0].ledger
+    assert len(searching(pool)) == 32 - 18 - 5
+
+
+def test_resuming_fits_no_model_again(tuned, tmp_path, monkeypatch):
+    folder = shutil.copytree(tuned[0].folder.path, tmp_path / "copy")
+    monkeypatch.delattr(tuning, "_most_promising")
+    assert search(tmp_path, sweep=folder, budget=None).ledger == tuned[0].ledger
+
+
+def test_a_batch_runs_at_once_and_stays_with_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "_MOST_PROPOSED", 2)
+    folder = search(tmp_path, *ONE, RATE, budget=10, batch=10).folder
+    pool = FakePool(99, invented)
+    results = search(tmp_path, sweep=folder.path, budget=20, pool=pool)
+    assert pool.loads[0] == 10
+    assert len({job.settings["q"]["learning_rate"] for job in searching(pool)}) > 2
+    assert results.plan.command.endswith("--budget 20 --batch 10")
+
+
+def test_a_measure_of_which_less_is_better_is_made_small(tmp_path):
+    def timed(job):
+        done = finished(job, 0.5)
+        meta = archive.read_meta(done.snapshot)
+        meta["summary"]["train_seconds"] = job.settings["network"]["hidden"]
+        return done._replace(snapshot=archive.pack(meta, {}))
+
+    pool = FakePool(1, timed)
+    space = "network.hidden=interval(8,128)"
+    results = search(tmp_path, *ONE, space, pool=pool, measure="train_seconds")
+    smallest = min(job.settings["network"]["hidden"] for job in searching(pool))
+    assert results.plan.arms[0].config.network.hidden == smallest
+
+
+def ledger_of(score, trials):
+    """One arm's random trials of two settings."""
+    rng = np.random.default_rng(0)
+    points = [{"a": a, "b": b} for a, b in rng.random((trials, 2))]
+    candidates = [Candidate(n, p, [score(p) + rng.normal(0, 0.01)]) for n, p in enumerate(points)]
+    space = {"a": Range(0.0, 1.0), "b": Range(0.0, 1.0)}
+    return Ledger(Tuning(space), "mean_win_rate", [ArmLedger("arm", candidates)], [])
+
+
+def test_a_small_budget_gives_a_reason_in_place_of_which_settings_matter(tmp_path):
+    page = page_of(search(tmp_path, *SPACE))
+    assert "too few or too noisy" in page
+    assert "%</td>" not in page.partition('id="importance"')[2]
+
+
+def test_stable_shares_give_a_setting_without_effect_next_to_nothing():
+    ledger = ledger_of(lambda point: -((point["a"] - 0.4) ** 2), 40)
+    ((_, _, share_of_b),) = importance(ledger, MEASURES["mean_win_rate"]).rows
+    assert share_of_b.value < 5
+
+
+def test_noise_alone_gives_no_shares():
+    assert not importance(ledger_of(lambda point: 0.5, 40), MEASURES["mean_win_rate"]).rows
+
+
+@pytest.mark.parametrize(
+    ("switch", "key", "choices"),
+    [
+        ("q.trace=interval(0,1)", "q.cut_traces", "true,false"),
+        ("p1=tag(tune,choice(true,false))", "deletion.heir", "cosine,nearest"),
+    ],
+)
+def test_a_setting_that_only_some_candidates_read_is_tuned(tmp_path, switch, key, choices):
+    ledger = search(tmp_path, *ONE, f"{key}=tag(tune,choice({choices}))", switch).ledger
+    present, *others = ledger.arms[0].candidates
+    assert key not in present.values
+    assert any(key in candidate.values for candidate in others)
+
+
+def test_a_fixed_setting_that_only_some_candidates_read_reaches_them(tmp_path):
+    pool = FakePool(1, invented)
+    search(tmp_path, *ONE, "q.cut_traces=true", "q.trace=interval(0,1)", budget=2, pool=pool)
+    assert all(job.settings["q"]["cut_traces"] for job in searching(pool))
+
+
+def test_an_interval_in_int_gives_whole_numbers(tmp_path):
+    pool = FakePool(1, invented)
+    search(tmp_path, *ONE, "q.td_clip=int(interval(1,5))", budget=10, pool=pool)
+    assert {1} < {job.settings["q"]["td_clip"] for job in pool.jobs} <= {1, 2, 3, 4, 5}
+
+
+def test_the_trials_of_one_setting_are_pooled(tmp_path):
+    space = ("q.learning_rate=tag(tune,choice(0.001,0.01,0.1))", "q.td_clip=int(interval(1,2))")
+    ledger = search(tmp_path, *ONE, *space, budget=12).ledger
+    settings = [tuple(candidate.values.values()) for candidate in ledger.arms[0].candidates]
+    assert len(settings) == len(set(settings))
+    ((_, trials, tried, *_),) = winners(ledger).rows
+    assert trials == 12
+    assert tried == len(settings)
+
+
+@pytest.mark.parametrize("reference", ["baseline", "p1"])
+def test_arms_with_the_same_winner_run_as_one_and_the_answer_says_so(tmp_path, reference):
+    pool = FakePool(1, lambda job: finished(job, 0.5 + 0.1 * job.settings["p1"]))
+    space = ("variant=baseline,p1,p2", "seed=0", "p1=tag(tune,choice(true,false))")
+    results = search(tmp_path, *space, pool=pool, reference=reference)
+    (comparison,) = results.comparisons()
+    assert comparison.arm.config.p2
+    assert not comparison.reference.config.p2
+    assert "baseline and p1 now have the same settings" in words.answer(summary_of(results))
+
+
+def test_a_sweep_whose_arms_all_get_the_same_winner_does_not_settle(tmp_path):
+    space = ("variant=baseline,p1", "p1=tag(tune,choice(true,false))")
+    assert len(search(tmp_path, *space, settle=True).plan.arms) == 1
+
+
+def test_a_stopped_search_says_what_it_spent_and_names_no_winner(tmp_path):
+    folder = search(tmp_path, *ONE, RATE, budget=2).folder
+    pool = FakePool(1, invented, stop_after=3)
+    results = search(tmp_path, sweep=folder.path, budget=8, pool=pool)
+    sentence = "The search is unfinished: 5 trials spent, with a budget of 8 for each arm."
+    assert sentence in page_of(results)
+    assert sentence in command("status", folder.path).output
+    assert winners(results.ledger).rows == [["baseline", 5, 5, 0, "-"]]
+    assert not folder.tuned.exists()
+
+
+def advice(value, failed_at=None, key="q.learning_rate"):
+    candidates = [Candidate(0, {key: value}, [0.9])]
+    if failed_at:
+        candidates.append(Candidate(1, {key: failed_at}, [None]))
+    arm = ArmLedger("p1", candidates, winner=0)
+    return Ledger(Tuning({key: Range(0.1, 1.0)}), "mean_win_rate", [arm], []).edges(arm)
+
+
+def test_a_wider_range_is_advised_for_a_winner_at_its_end():
+    assert advice(0.99) == ["p1: q.learning_rate=0.99 is at the high end of 0.1 to 1"]
+    assert advice(0.11, failed_at=0.9)
+    assert not advice(0.5)
+
+
+def test_no_wider_range_is_advised_where_others_diverged_or_the_setting_ends():
+    assert not advice(0.99, failed_at=0.9)
+    assert not advice(0.99, key="q.gamma")
+
+
+def test_a_winner_that_diverges_when_it_is_judged_is_not_also_advised_upwards(tmp_path):
+    def diverging_later(job):
+        if job.settings["seed"] in SEEDS:
+            return finished(job, job.settings["q"]["learning_rate"])
+        return Slice(State.DIVERGED, reason="diverged (NaN); try a smaller q.learning_rate")
+
+    space = "q.learning_rate=interval(0.001,0.01)"
+    results = search(tmp_path, *ONE, space, budget=2, pool=FakePool(1, diverging_later))
+    assert results.ledger.edges(results.ledger.arms[0])
+    assert "try a smaller" in page_of(results)
+    assert not summary_of(results).edges()
+
+
+def test_a_search_of_version_0_2_0_opens_and_can_be_tuned_again(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/release/format2-tuned", tmp_path / "old")
+    results = Results.read(SweepFolder(folder))
+    (arm,) = results.ledger.arms
+    assert all(candidate.early_score for candidate in arm.candidates)
+    assert winners(results.ledger).rows == [["baseline", 3, 6, 0, "0.00495"]]
+    assert search(tmp_path, sweep=folder, budget=None).ledger.arms[0].spent == 4
 
 
 def test_a_crash_is_no_score_and_a_space_that_only_diverges_is_named(tmp_path):
     crashing = FakePool(2, lambda job: Slice(State.FAILED, reason="KeyError"))
-    for words, pool, message in (
+    for overrides, pool, message in (
         (SPACE, crashing, "a trial failed: KeyError"),
         (("variant=p1", "q.learning_rate=interval(0.5,1)"), None, "No setting tried for p1"),
     ):
         with pytest.raises(Error, match=message):
-            search(tmp_path / message, *words, pool=pool)
+            search(tmp_path / message, *overrides, pool=pool)
 
 
 def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
@@ -106,7 +288,7 @@ def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "message"),
+    ("overrides", "message"),
     [
         ("q.epsilon=interval(0.5,0.1)", "empty"),
         ("q.epsilon=interval(0.5,2)", "less than or equal to 1"),
@@ -120,10 +302,16 @@ def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
         (f"{RATE} seed={SEEDS[0]}", "tuning's own"),
     ],
 )
-def test_a_bad_space_is_refused(words, message):
+def test_a_bad_space_is_refused(overrides, message):
     with pytest.raises(BadInput) as refusal:
-        plan("paper", *words.split(), tunes=True)
+        plan("paper", *overrides.split(), tunes=True)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("option", [{"batch": 0}, {"batch": 2.5}, {"budget": 10_001}])
+def test_a_bad_budget_or_batch_is_refused(option):
+    with pytest.raises(BadInput, match="takes 1 to 10,000 trials"):
+        plan("paper", RATE, tunes=True, **option)
 
 
 def test_a_range_given_to_sweep_points_to_tune():
@@ -133,7 +321,7 @@ def test_a_range_given_to_sweep_points_to_tune():
 
 @pytest.mark.slow
 def test_a_users_rule_is_tuned_killed_settled_browsed_and_extended(tmp_path):
-    words = (
+    given = (
         EXAMPLE,
         "variant=p1,bias",
         "bias.share=interval(0,2)",
@@ -144,24 +332,22 @@ def test_a_users_rule_is_tuned_killed_settled_browsed_and_extended(tmp_path):
     options = ("--budget", 12, "--settle", "--max-seeds", 3, "--name", "idea", "--out", tmp_path)
     for number in (signal.SIGKILL, signal.SIGINT):
         stored = len(list(tmp_path.glob("idea/tuning/trials/*")))
-        launch = Launch("tune", *words, *options)
+        launch = Launch("tune", *given, *options)
         wait_for(
-            lambda stored=stored: len(list(tmp_path.glob("idea/tuning/trials/*"))) > stored + 3
+            lambda stored=stored: len(list(tmp_path.glob("idea/tuning/trials/*"))) > stored + 1
         )
         launch.process.send_signal(number)
         launch.exit_code()
-    assert "still being tuned" in (tmp_path / "idea/report.html").read_text()
-    Launch("tune", *words, *options).succeed()
+    assert "search is unfinished" in (tmp_path / "idea/report.html").read_text()
+    Launch("tune", *given, *options).succeed()
     calm = dqn.tune(
-        *words, budget=12, settle=True, max_seeds=3, name="idea", out=tmp_path / "calm", workers=1
+        *given, budget=12, settle=True, max_seeds=3, name="idea", out=tmp_path / "calm", workers=1
     )
     assert sorted(calm["weights_sha256"]) == sorted(h for *_, h in hashes(tmp_path, "idea"))
     assert len(table(tmp_path, "idea")) == len(runs(tmp_path)) == 6
 
     page, candidates = (tmp_path / "idea/report.html").read_text(), runs(tmp_path, "candidate")
-    assert all(
-        f'id="{name}"' in page for name in ("tuning_progress", "tuning_settings", "importance")
-    )
+    assert 'id="tuning_settings"' in page
     (winner,) = [
         r for r in candidates if r.data.params["arm"] == "bias" and "verdict" in r.data.tags
     ]
