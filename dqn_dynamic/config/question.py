@@ -138,12 +138,6 @@ class Range:
         low, high, at = map(math.log if self.is_log else float, (self.low, self.high, value))
         return (at - low) / (high - low)
 
-    def end_near(self, value: Any, distance: float) -> float | None:
-        """The end of the interval that is within this share of it from the value, if one is."""
-        if self.choices or distance <= self.share(value) <= 1 - distance:
-            return None
-        return self.low if self.share(value) < distance else self.high
-
     def nearest(self, value: Any) -> Any:
         """The value if the range has it. Otherwise the nearer end, or the first choice."""
         if self.choices:

@@ -87,12 +87,13 @@ class Ledger:
         failed = [candidate.values for candidate in arm.candidates if candidate.has_failed]
         for key, value in arm.winning_values.items():
             span = self.tuning.space[key]
-            end = span.end_near(value, _EDGE)
-            is_risky = any(span.end_near(v[key], _RISKY_EDGE) == end for v in failed if key in v)
+            end = round(span.share(value))
+            is_near = not span.choices and abs(span.share(value) - end) < _EDGE
+            is_risky = any(abs(span.share(v[key]) - end) < _RISKY_EDGE for v in failed if key in v)
             rules = SETTINGS[key].metadata if key in SETTINGS else []
             limits = [getattr(rule, name, None) for rule in rules for name in ("ge", "le")]
-            if end is not None and end not in limits and not is_risky:
-                side = "low" if end == span.low else "high"
+            if is_near and not is_risky and span.extremes()[end] not in limits:
+                side = "high" if end else "low"
                 lines.append(f"{arm.label}: {key}={value} is at the {side} end of {span}")
         return lines
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import closing
-from statistics import fmean
 
 from dqn_dynamic.config.plan import Plan, Trial, TuningPlan, counted
 from dqn_dynamic.report.words import trials_finished, trials_spent
@@ -79,7 +78,7 @@ def _tune(plan: TuningPlan, launch: Launch) -> Plan:
                 def show(_: dict[str, int]) -> None:
                     ledger = strategy.ledger()
                     ledger.write(folder)
-                    spent = fmean(arm.spent for arm in ledger.arms)
+                    spent = sum(arm.spent for arm in ledger.arms) / len(ledger.arms)
                     display.draw(spent / plan.tuning.budget, f"tuning: {trials_spent(ledger)}")
 
                 launch.run(TrialAgenda(results.plan, inventory, strategy, launch.say, show))
