@@ -18,7 +18,8 @@ from dqn_dynamic.sweep.running import run_plan
 from dqn_dynamic.system.processes import Interrupted, Stop
 from dqn_dynamic.training.worker import Slice, State, TrialJob
 
-WORKERS, TRIAL_SECONDS, EPISODES = 256, 30.0, 5000
+WORKERS = 256
+TRIAL_SECONDS = 30.0
 GAPS = {"baseline": 0, "p1": 0.007, "p2": -0.002, "p1+p2": 0.01}  # as the paper's sweep has them
 SPACE = ("q.learning_rate=tag(log,interval(1e-3,0.3))", "q.epsilon=interval(0.01,0.5)")
 
@@ -49,13 +50,7 @@ class PretendedPool:
         pass
 
     def submit(self, name: str, job: TrialJob, gpus: float) -> None:
-        done = archive.read_meta(job.snapshot)["episode"] if job.snapshot else 0
-        seconds = (
-            TRIAL_SECONDS
-            * (job.settings["episodes"] - done)
-            / EPISODES
-            * self._rng.uniform(0.9, 1.1)
-        )
+        seconds = TRIAL_SECONDS * self._rng.uniform(0.9, 1.1)
         self.busy_seconds += seconds
         heapq.heappush(self.jobs, (self.now() + seconds, name, job))
 
@@ -93,5 +88,6 @@ def busy(request: Request) -> str:
 def rows() -> Rows:
     yield "--settle, 4 arms", busy(Request(settle=True))
     yield "--settle, 12 arms", busy(Request(["soinn.max_age=12,25,50"], settle=True))
-    for budget in (60, 600):
-        yield f"tune, 4 arms, budget {budget}", busy(Request(SPACE, tunes=True, budget=budget))
+    for budget, batch in ((60, 4), (384, 64)):
+        request = Request(SPACE, tunes=True, budget=budget, batch=batch)
+        yield f"tune, 4 arms, budget {budget}, batch {batch}", busy(request)

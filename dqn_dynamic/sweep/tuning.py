@@ -33,7 +33,7 @@ from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger, Point, gain
 from dqn_dynamic.usercode.sources import listed_paths
 
 _FIRST_TRIALS = 8  # These lie around the present settings, and give the model something to fit.
-_FIRST_SPREAD = 0.25  # as a share of each range
+_FIRST_SPREAD = 0.35  # as a share of each range
 # These two bound the time for which the model holds up the driver.
 _MOST_FITTED = 200
 _MOST_PROPOSED = 16
