@@ -69,9 +69,7 @@ class PretendedPool:
         )
         meta = {"config": config, "episode": config["episodes"], "has_state": True}
         meta |= {"summary": {"mean_win_rate": rate}, "provenance": {"code": job.code, "cpu": ""}}
-        return Slice(
-            State.FINISHED, archive.pack(meta, {}), archive.pack({}, {"td_error": np.zeros(1)})
-        )
+        return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {"won": np.ones(1)}))
 
 
 def busy(request: Request) -> str:

@@ -355,10 +355,8 @@ class Figures:
             axes.set(title=wrapped(arm.label, 0.9 / columns), xlabel=key)
         for arm in searches:
             for c in arm.candidates:
-                row = {"arm": arm.label, "trial": c.number, "seeds": len(c.scores)}
-                drawn.rows.append(
-                    row | {"score": c.score, "won": c.number == arm.winner} | c.values
-                )
+                row = {"arm": arm.label, "trial": c.number, "score": c.score}
+                drawn.rows.append(row | {"won": c.number == arm.winner} | c.values)
         return drawn
 
 

@@ -18,7 +18,7 @@ from optuna.trial import create_trial
 from scipy.stats import norm, rankdata
 
 from dqn_dynamic import archive
-from dqn_dynamic.component import Config, Measure
+from dqn_dynamic.component import Config, Measure, Own
 from dqn_dynamic.config.arms import ArmDraft
 from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.panels import Panels
@@ -123,7 +123,8 @@ class Search:
         changes: dict[str, Any] = {"variant": "candidate"}  # Several arms may ask for one trial.
         if not self.measure.uses_final_games:
             kept = {k: v for k, v in config.own.settings.items() if k not in config.own.scoring}
-            changes["own"] = config.own.model_copy(update={"scoring": {}, "settings": kept})
+            changes["own"] = Own(settings=kept, training=config.own.training)
+            changes["measure_every"] = 0
             changes["evaluation"] = config.evaluation.model_copy(update={"final_games": 2})
         trial = Trial(Arm.of(config.model_copy(update=changes)), SEEDS[len(self._tried)])
         self._tried.append((point, {k: point[k] for k in point if k in draft.read_keys}, trial))
@@ -165,6 +166,7 @@ class Tune:
         assert plan.recipe
         self._plan = plan
         self._recipe = plan.recipe
+        self._measure = plan.measures[plan.compare.measures[0]]
         self._inventory = inventory
         self._used_files: set[str] = set()
         self._asked: set[Trial] = set()
@@ -175,7 +177,7 @@ class Tune:
             arm: Search(
                 arm,
                 replace(plan.tuning, space=self._planner.space_of(arm)),
-                plan.measures[plan.compare.measures[0]],
+                self._measure,
                 partial(self._planner.configure, arm),
                 self._outcome,
                 known,
@@ -210,8 +212,7 @@ class Tune:
     def ledger(self) -> Ledger:
         """What the searches have tried so far."""
         arms = [search.ledger(self._plan.label(arm)) for arm, search in self._searches.items()]
-        measure = self._plan.compare.measures[0]
-        return Ledger(self._plan.tuning, measure, arms, sorted(self._used_files))
+        return Ledger(self._plan.tuning, self._measure.name, arms, sorted(self._used_files))
 
     def confirmation(self, folder: SweepFolder) -> Plan:
         """Writes tuned.yaml, and returns its plan. That has none of tuning's seeds."""

@@ -34,7 +34,7 @@ BEST_RATES = {False: 0.001, True: 0.1}  # without p1 and with it
 def finished(job, score):
     meta = {"config": job.settings, "episode": job.settings["episodes"], "has_state": False}
     meta |= {"summary": {"mean_win_rate": score}, "provenance": {"code": job.code, "cpu": ""}}
-    return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {}))
+    return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {"won": np.ones(1)}))
 
 
 def invented(job):
