@@ -32,6 +32,6 @@ def invented(gaps=GAPS, diverging=(), rates=None, trains=False):
             "summary": {"mean_win_rate": rate, "weights_sha256": ""},
             "provenance": {"code": job.code, "cpu": ""},
         }
-        return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {}))
+        return Slice(State.FINISHED, archive.pack(meta, {}), archive.pack({}, {"won": np.ones(1)}))
 
     return answer
