@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
+from optuna.distributions import IntDistribution
 
 from benchmarks.measure import Rows
 from dqn_dynamic.component import Config
@@ -113,6 +114,9 @@ class Problem:
             return self.configure(params | {k: v[params[k]] for k, v in choices.items()}).config
 
         distributions = {key: distribution(span) for key, span in self.space.items()}
+        for key, span in self.space.items():
+            if isinstance(span.low, int) and not span.choices:
+                distributions[key] = IntDistribution(span.low, span.high, log=span.is_log)
         sampler = optuna.samplers.TPESampler(seed=self.repeat)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         study.enqueue_trial(

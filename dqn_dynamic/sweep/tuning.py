@@ -34,8 +34,7 @@ from dqn_dynamic.usercode.sources import listed_paths
 
 _FIRST_TRIALS = 8  # These lie around the present settings, and give the model something to fit.
 _FIRST_SPREAD = 0.35  # as a share of each range
-# These two bound the time for which the model holds up the driver.
-_MOST_FITTED = 200
+_MOST_FITTED = 200  # This and the next bound the time for which the model holds up the driver.
 _MOST_PROPOSED = 16
 _FILL_SPREAD = 0.1  # The rest of a larger batch lies around the model's proposals.
 _LONGEST_NAME = 90
@@ -155,7 +154,9 @@ def distribution(span: Range) -> Any:
     """A range in Optuna's terms. Its values are those of `Range.encoded`."""
     if span.choices:
         return CategoricalDistribution(range(len(span.choices)))
-    kind = IntDistribution if isinstance(span.low, int) else FloatDistribution
+    # The sampler is slow on many whole numbers, so it takes them as an interval.
+    has_few = isinstance(span.low, int) and span.high - span.low < 16
+    kind = IntDistribution if has_few else FloatDistribution
     return kind(span.low, span.high, log=span.is_log)  # type: ignore[arg-type]
 
 

@@ -180,6 +180,11 @@ def test_a_fixed_setting_that_only_some_candidates_read_reaches_them(tmp_path):
     assert all(job.settings["q"]["cut_traces"] for job in searching(pool))
 
 
+def test_a_wide_range_of_whole_numbers_stays_whole(tmp_path):
+    ledger = search(tmp_path, *ONE, "soinn.max_age=tag(log,interval(5,500))", budget=9).ledger
+    assert {type(c.values["soinn.max_age"]) for c in ledger.arms[0].candidates} == {int}
+
+
 def test_an_interval_in_int_gives_whole_numbers(tmp_path):
     pool = FakePool(1, invented)
     search(tmp_path, *ONE, "q.td_clip=int(interval(1,5))", budget=10, pool=pool)
