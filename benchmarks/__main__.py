@@ -8,7 +8,7 @@ import os
 import sys
 
 PARTS = (
-    *("core", "release", "sweeps", "sizes", "commands"),
+    *("core", "sweeps", "sizes", "commands", "features"),
     *("many", "mirror", "workers", "long", "tuning"),
 )
 

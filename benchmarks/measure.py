@@ -85,13 +85,5 @@ def overhead(sweep: Cost, folder: Path) -> str:
     )
 
 
-def released(folder: Path) -> Path:
-    """Version 0.1.0, from this repository's history."""
-    (code := folder / "release").mkdir()
-    tar = subprocess.check_output(["git", "archive", "d694987"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=tar, cwd=code, check=True)
-    return code
-
-
 def running(code: Path) -> dict[str, Any]:
     return {"cwd": code, "env": os.environ | {"PYTHONPATH": str(code)}}

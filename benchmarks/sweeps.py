@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measure import COMMAND, ROOT, Rows, cost, overhead, released, running
+from benchmarks.measure import COMMAND, Rows, cost, overhead
 from dqn_dynamic import run_trial
 from dqn_dynamic.cluster.environment import ray_environment
 from dqn_dynamic.tracking import embedded
@@ -46,14 +46,9 @@ def rows() -> Rows:
         yield "first run's compilation", f"{first - second:.1f} s"
 
         cost(*COMMAND, "train", *TRIVIAL, "episodes=2", "--out", out / "warm")
-        for title, code, more in (
-            ("0.1.0", released(out), []),
-            ("now", ROOT, []),
-            ("settled", ROOT, ["--settle"]),
-        ):
-            cost(*COMMAND, "train", "episodes=2", "--out", out / "warm" / title, **running(code))
-            whole = cost(*COMMAND, "sweep", "paper", *more, "--out", out / title, **running(code))
-            yield f"sweep paper, {title}", overhead(whole, out / title / "paper")
+        cost(*COMMAND, "train", "episodes=2", "--out", out / "warm")
+        whole = cost(*COMMAND, "sweep", "paper", "--out", out / "whole")
+        yield "sweep paper", overhead(whole, out / "whole" / "paper")
         watched = cost(*COMMAND, "sweep", "paper", "seed=0,1", "--out", out, watch=True)
         yield "a worker's memory", f"{watched.worker_mb:.0f} MB"
 

@@ -109,7 +109,7 @@ class Trainer:
         return {name: np.concatenate([chunk[name] for chunk in self._chunks]) for name in names}
 
     def snapshot(self) -> bytes:
-        """An archive from which another trainer goes on to the same bits."""
+        """An archive from which another trainer goes on to identical results."""
         if not self._has_state:
             return self._pack({}, self.learner.model())
         return self._pack(self._state(), {})
