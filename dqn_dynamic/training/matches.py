@@ -73,11 +73,11 @@ def series(
     results = np.zeros(games, np.int8)
     for start, stop in chunks(0, games):
         terms = openings, noise, rng, played + start, results[start:stop]
-        run(_play_series, game, *players, *terms, on_gpu=on_gpu)
+        run(play_series, game, *players, *terms, on_gpu=on_gpu)
     return results
 
 
-def _play_series(
+def play_series(
     game: Game,
     player: Player,
     opponent: Player,
