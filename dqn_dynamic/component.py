@@ -135,6 +135,7 @@ class Own(Section):
 
     settings: dict[str, dict[str, Any]] = Field(default={})  # of each component in use
     training: str = ""  # the files that training runs, with their hashes
+    game: str = ""  # the one of those that has the game's rules
     scoring: dict[str, str] = Field(default={})  # the hash of each measure and opponent
     curve_readers: list[str] = Field(default=[])  # the measures that take the trial's curves
 
@@ -200,7 +201,9 @@ class Config(Section):
     curves: ClassVar[tuple[Curve, ...]] = ()
 
     @model_validator(mode="after")
-    def _task_fits(self) -> Self:
+    def _settings_agree(self) -> Self:
+        if self.measure_every > self.episodes:
+            raise ValueError("measure_every is larger than episodes, so nothing would be measured")
         if self.task.opponent != "self" and self.output_count() == 1:
             raise ValueError(
                 "task.opponent needs q.afterstates=false. Afterstates are the opponent's "

@@ -149,6 +149,8 @@ class ArmMaker:
             head, _, rest = key.partition(".")
             if key in self._known or (head in helpers - _SECTIONS) or entry.value == {}:
                 continue
+            if key != typed_key and self.is_group(key):
+                raise BadInput(f"{entry.origin}: a phase lists settings, not a file of {key}/.")
             if head == "phases":
                 raise BadInput(f"{entry.origin}: a phase's key is like phases.5000.q.epsilon.")
             if rest in SETTINGS and self.is_group(head):

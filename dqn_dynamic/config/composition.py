@@ -230,6 +230,8 @@ class Composer:
             for option in choice.value if isinstance(choice.value, list) else [choice.value]:
                 if option is not None and not self.files.has(f"{group}/{option}"):
                     hint = suggest(str(option), self.files.options(group))
+                    if group in COMPONENTS:
+                        hint += " For one of your own, give its file as --code."
                     raise BadInput(f"{choice.origin}: there is no {group} {option}. {hint}")
         listed = self._composed(())[0].choices
         composed, selects = self._composed(

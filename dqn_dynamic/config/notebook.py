@@ -19,9 +19,10 @@ from dqn_dynamic.errors import BadInput, describe
 from dqn_dynamic.usercode.marks import Function, mark_of
 from dqn_dynamic.usercode.sources import NOTEBOOK_PREFIX, Source
 
-# Python fills these in itself, and they differ between two runs of one class statement.
+# Python or our decorators fill these in, and they differ between two runs of one class statement.
 _BOOKKEEPING = re.compile(
-    r"_abc_impl|__(dict|weakref|module|qualname|doc|firstlineno|slotnames|annotat\w+|dataclass\w+)__"
+    r"dqn_dynamic|_abc_impl|"
+    r"__(dict|weakref|module|qualname|doc|firstlineno|slotnames|annotat\w+|dataclass\w+)__"
 )
 
 

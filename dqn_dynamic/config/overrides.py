@@ -90,6 +90,8 @@ def _parse_values(key: str, text: str, origin: str, options: Options) -> list[An
         raise BadInput(f"{origin}: a sweep is limited to {MAX_TRIALS:,} trials.") from None
     except (HydraException, ValueError, ArithmeticError, RecursionError):
         advice = f"cannot read the values of {key}. Write a value, a,b,c or range(start,stop)"
+        if "(" in text:
+            advice += f". Text with brackets needs two pairs of quotes: \"{key}='…'\""
         raise BadInput(f"{origin}: {advice}.") from None
     if isinstance(value, IntervalSweep):
         return [Range(value.start, value.end, "log" in value.tags)]  # type: ignore[arg-type]

@@ -113,6 +113,7 @@ class OwnCode:
         return Own(
             settings={name: self._settings(name, values) for name in (*rules, *self._scorers)},
             training=" ".join(sorted({self._training_hashes[name] for name in rules})),
+            game=self._training_hashes.get(getattr(config, "own_game", ""), ""),
             scoring=dict.fromkeys(self._scorers, self._scoring_hash),
             curve_readers=[n for n in self._scorers if _reads_curves(self._components[n].function)],
         )

@@ -27,6 +27,11 @@ def changed_key(key: str) -> str:
     return match[2] if (match := _PHASE_KEY.fullmatch(key)) else key
 
 
+def starts_too_late(key: str, episodes: int) -> bool:
+    """Whether the key is that of a phase which a trial of that length never reaches."""
+    return bool((match := _PHASE_KEY.fullmatch(key)) and int(match[1]) >= episodes)
+
+
 def with_phases(
     values: Layer, configure: Callable[[Layer], Config], rule_settings: set[str]
 ) -> Config:

@@ -28,10 +28,11 @@ from dqn_dynamic.config.overrides import (
 )
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
+from dqn_dynamic.config.phases import changed_key, starts_too_late
 from dqn_dynamic.config.plan import Arm, Plan, Recipe, TuningPlan
 from dqn_dynamic.config.question import SEEDS, Question, Range, Tuning
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.registry import MEASURES
+from dqn_dynamic.registry import MEASURES, SETTINGS
 from dqn_dynamic.settings import show
 
 _COMPARE = "compare."
@@ -225,7 +226,9 @@ class Planner:
             if not is_read:
                 problem = f"{entry.origin}: {key} has no effect with learner={learners}"
                 if key in self._typed:
-                    raise BadInput(f"{problem} and these settings.")
+                    raise BadInput(
+                        f"{problem} and these settings. {_purpose(key, arms[0])}".strip()
+                    )
                 self._notes.append(f"{problem} and these settings, so it is left out.")
 
     def _question(self, plan: Plan, asked: Layer) -> Question:
@@ -258,6 +261,14 @@ class Planner:
         axes = self._written({k: v for k, v in self._sweep.axes.items() if k != "seed"})
         names = {*self._sweep.variants, *(show(v) for axis in axes.values() for v in axis.value)}
         return isinstance(reference, dict) or reference in names
+
+
+def _purpose(key: str, arm: Arm) -> str:
+    """What a setting is for, which tells the user when it would have an effect."""
+    if starts_too_late(key, arm.config.episodes):
+        return f"Its phase would start after the last of the {arm.config.episodes:,} episodes."
+    field = SETTINGS.get(changed_key(key))
+    return f"What it sets: {field.description}" if field and key != "variant" else ""
 
 
 def _distinct(values: list[Any]) -> list[Any]:

@@ -133,7 +133,7 @@ class Figures:
         panels = self._panels_of(arms)
         drawn = Drawn(3.6 if len(panels) == 1 else _height(panels), _left_out(arms, panels))
         self._add_legend(drawn.figure, panels)
-        x = "Training time (CPU s)" if by_time else "Self-play episodes"
+        x = "Training time (CPU s)" if by_time else "Training episodes"
         y = "Win rate against random" if curve == "win_rate" else "Mean shock so far"
         for axes, panel in _panel_axes(drawn.figure, panels, x, y):
             self._draw_curves(drawn, axes, panel, curve, by_time)
@@ -167,7 +167,8 @@ class Figures:
             if not name.startswith(MEASURED):
                 column[0].set_ylim(bottom=0)
             column[-1].set_xlabel("Episodes")
-            if "acceptance" in name:
+            measure = self._plan.measures.get(name.removeprefix(MEASURED))
+            if "acceptance" in name or (measure and measure.is_rate):
                 _keep_within_rates(column[0])
         for row, panel in zip(grid, panels, strict=True):
             row[0].set_ylabel(_title(panel, 0.26))

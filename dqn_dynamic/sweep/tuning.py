@@ -275,15 +275,19 @@ class Tune:
 
     def _variant(self, name: str, config: Config) -> dict[str, Any]:
         """What an entry of this name under `variants` has to say to give `config`."""
-        maker = Planner(Recipe("", ""), "", ()).maker
-        point = {kind: Entry(getattr(config, kind), "") for kind in COMPONENTS}
+        maker = Planner(Recipe("", "", code=self._recipe.code), "", ()).maker
+        # A game or a learner of the user's is chosen by the name of its class.
+        chosen = {
+            kind: getattr(config, f"own_{kind}", getattr(config, kind)) for kind in COMPONENTS
+        }
+        point = {kind: Entry(choice, "") for kind, choice in chosen.items()}
         if name in maker.options("variant"):
             point["variant"] = Entry(name, "")
         usual = {key: field.default for key, field in SETTINGS.items()}
         usual |= {k: v for k, v in maker.make(point).config.effective().items() if k not in point}
         return {
             key: value
-            for key, value in config.effective().items()
+            for key, value in (config.effective() | chosen).items()
             if key not in ("variant", "seed")
             and (key not in usual or value != usual[key] or key in self._plan.tuning.space)
         }

@@ -36,7 +36,7 @@ class Model:
         config: The settings that were in force when its training ended.
         arrays: Its weights and prototypes by name, as docs/storage.md lists them.
         game: Its game, with `start()`, `play(position, move)` and `outcome(position)`. A position
-            has the `player` to move, and `legal`, which is 0 once the game is over.
+            has the `player` to move, and `legal`: an integer with a bit for each legal move.
     """
 
     def __init__(self, config: Config, arrays: Arrays) -> None:

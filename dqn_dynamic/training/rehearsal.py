@@ -3,7 +3,6 @@
 It shows their mistakes before any trial starts, and finds the files that they use.
 """
 
-import inspect
 import json
 import os
 import pickle
@@ -11,11 +10,10 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -112,40 +110,15 @@ def _check_repeats(trained: "Trainer", code: FrozenCode) -> None:
     paused.train(lambda: True)
     again = type(trained)(config, paused.snapshot(), sources=code.sources)
     again.train()
-    if config.is_own("own_learner"):
-        agents: Any = trained.learner, again.learner
-        expected, found = (dict(_numbers_in(learner.agent, "self", set())) for learner in agents)
-        for place in (
-            place for place in expected | found if expected.get(place) != found.get(place)
-        ):
-            raise BadInput(
-                f"Your learner's {place} differs when the same trial is resumed. Keep all that "
-                "changes in state_dict, change nothing in q_values, and draw only from rng."
-            )
     model = trained.learner.model()
     if any(
         model[name].tobytes() != array.tobytes() for name, array in again.learner.model().items()
     ):
         raise BadInput(
-            "Your code gave two different models for one seed. Take random numbers from soinn.rng, "
-            "and keep what changes in soinn.state and not in global variables."
+            "Your code gave two different models for one seed. Take random numbers from the rng "
+            "that you are given. Keep what changes in soinn.state or in your learner's state_dict, "
+            "and not in global variables."
         )
-
-
-def _numbers_in(value: Any, place: str, seen: set[int]) -> Iterator[tuple[str, bytes]]:
-    """Each number and array that can be reached from a value, with the way to it."""
-    if isinstance(value, int | float | np.generic | np.ndarray):
-        if np.asarray(value).dtype.kind in "biuf":
-            yield place, np.asarray(value, float).tobytes()
-    elif id(value) not in seen and not callable(value) and not inspect.ismodule(value):
-        seen.add(id(value))
-        parts = {f"{place}.{name}": part for name, part in getattr(value, "__dict__", {}).items()}
-        if isinstance(value, list | tuple | deque):
-            parts |= {f"{place}[{index}]": part for index, part in enumerate(value)}
-        elif isinstance(value, dict):
-            parts |= {f"{place}[{key}]": part for key, part in value.items()}
-        for way, part in parts.items():
-            yield from _numbers_in(part, way, seen)
 
 
 def _score(trainer: "Trainer", name: str) -> None:

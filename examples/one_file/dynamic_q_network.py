@@ -130,8 +130,8 @@ class DynamicQNetwork:
 
     def observe(self, observation):
         """Let the SOINNs learn a position. Keep its N, and the centred direction g for W1."""
-        self.N = N = self.features(observation)
-        self.g = g = np.zeros_like(N)
+        self._N = N = self.features(observation)
+        self._g = g = np.zeros_like(N)
         for k, x in enumerate(np.array_split(observation, 2)):
             soinn = self.soinns[k]
             mu = self.mu[k]
@@ -151,14 +151,14 @@ class DynamicQNetwork:
 
     def update(self, observation, action, target, learning_rate):
         """Eq. (1): T = O + α[target − O], for the position that was observed last."""
-        hidden, outputs = self.forward(self.N)
+        hidden, outputs = self.forward(self._N)
         teacher = outputs[action] + self.alpha * np.clip(target - outputs[action], -1, 1)
         step = learning_rate * (teacher - outputs[action])
         delta = step * self.W2[action] * np.where(hidden > 0, 1, 0.01)
         self.W2[action] += step * hidden
         self.b2[action] += step
-        self.W1 += self.g[..., None] * delta  # Plain SGD would have N for g, and 0 for mu.
-        self.b1 += delta * (1 - (self.g * self.mu).sum())
+        self.W1 += self._g[..., None] * delta  # Plain SGD would have N for g, and 0 for mu.
+        self.b1 += delta * (1 - (self._g * self.mu).sum())
 
     def state_dict(self):
         """All that changes in training, so that a trial can be paused and its model stored."""

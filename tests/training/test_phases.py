@@ -97,8 +97,10 @@ def test_a_sweep_file_lists_its_phases(tmp_path):
         ("phases.10.q.epsilon=2", "phases.10.q.epsilon=2: q.epsilon cannot be 2"),
         ("phases.10.q.epsilom=0.2", "Did you mean q.epsilon"),
         ("phases.0.q.epsilon=0.2", "a phase's key is like"),
-        ("phases.5000.q.epsilon=0.2", "has no effect"),
-        ("phases.10.deletion.heir=nearest", "has no effect"),
+        ("phases.5000.q.epsilon=0.2", "would start after the last of the 5,000 episodes"),
+        ("phases.10.deletion.heir=nearest", "has no effect.* Who inherits under p1"),
+        ("phases.10.turnover=steady", "a phase lists settings"),
+        ("measure_every=5001", "nothing would be measured"),
     ],
 )
 def test_a_phase_that_cannot_work_is_refused(override, message):

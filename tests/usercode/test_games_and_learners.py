@@ -11,8 +11,9 @@ from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.trainer import Trainer
 from examples.one_file.dynamic_q_network import DynamicQNetwork
 from examples.othello6.othello6 import Othello6
-from tests.commands import ROOT, Launch, config, hashes, plan
+from tests.commands import QUICK, ROOT, Launch, config, hashes, plan
 from tests.learners.test_method import ReversiWithoutTies, assert_same_weights
+from tests.release.nim import Nim, Table
 from tests.stored_sweeps import FakePool, in_short_slices, stored_sweep
 
 NIM = ROOT / "tests/release/nim.py"
@@ -80,11 +81,13 @@ def test_their_parameters_are_settings():
         ("np.arange(self.stones + 1)", "np.arange(state[0] + 1)", "Nim.observe returned . inputs"),
         ("1 if state[1] else -1", "bool(state[1])", "line 29: Nim.outcome returned (True|False)"),
         ("state[0] - action - 1, 1", "state[0], 1", "lets a game pass 1,000 moves"),
+        ("list(range(min(3, state[0])))", "np.arange(3) < state[0]", "not a list of different"),
+        ("return self.stones, 0", "return np.random.randint(1, 11), 0", "start gave different"),
         ("def player", "def mover", "a class with the methods player"),
         ("    actions = 3\n", "", "needs the attribute `actions`"),
         ("return state[1]", "return state[2]", "line 21: IndexError"),
         ("return self.values[observation.argmax()]", "return self.values", "line 46: Table.q_v"),
-        ('self.updates = state["updates"]', "pass", "self.updates differs when the same trial is"),
+        ('self.updates = state["updates"]', "pass", "does not restore self.updates"),
     ],
 )
 def test_a_mistake_is_refused_with_its_line(tmp_path, old, new, message):
@@ -92,6 +95,63 @@ def test_a_mistake_is_refused_with_its_line(tmp_path, old, new, message):
     (tmp_path / "nim.py").write_text(NIM.read_text().replace(old, new))
     with pytest.raises(dqn.BadInput, match=message):
         plan("smoke", "game=Nim", "learner=Table", code=tmp_path / "nim.py")
+
+
+def trainer_of(agent, monkeypatch, episodes, start=b""):
+    monkeypatch.setattr("dqn_dynamic.training.trainer.load", lambda _: {"Agent": agent})
+    own = Own(settings={"Agent": {}})
+    settings = {"learner": "own", "own_learner": "Agent", "own": own, "episodes": episodes}
+    return Trainer(parse_config(settings), start)
+
+
+def test_state_that_is_forgotten_only_late_in_training_fails_the_trial(monkeypatch):
+    class WithTarget(Table):
+        def update(self, *lesson):
+            super().update(*lesson)
+            if self.updates % 500 == 0:
+                self.target = self.values.copy()
+
+    trainer = trainer_of(WithTarget, monkeypatch, 10)
+    trainer.train(lambda: True)
+    assert trainer.snapshot()
+    trainer.train()
+    with pytest.raises(dqn.Error, match=r"does not restore self\.target"):
+        trainer.snapshot()
+
+
+@pytest.mark.parametrize("number", [0.1, 3, True, np.float64(0.1), np.float32(2), np.array(1.5)])
+def test_a_number_comes_back_with_its_type(monkeypatch, number):
+    class WithNumber(Table):
+        def state_dict(self):
+            return super().state_dict() | {"number": number}
+
+        def load_state_dict(self, state):
+            super().load_state_dict(state)
+            self._number = state["number"]
+
+    snapshot = trainer_of(WithNumber, monkeypatch, 1).snapshot()
+    assert repr(trainer_of(WithNumber, monkeypatch, 1, snapshot).learner.agent._number) == repr(
+        number
+    )
+
+
+def test_models_of_an_edited_game_do_not_meet(swept, tmp_path):
+    (tmp_path / "nim.py").write_text(NIM.read_text().replace("1 if state[1]", "1 if not state[1]"))
+    trial = ("game=Nim", "variant=baseline", "seed=0", "episodes=2", "evaluation.final_games=2")
+    edited = stored_sweep(tmp_path, *trial, code=tmp_path / "nim.py")
+    with pytest.raises(dqn.BadInput, match=r"One model plays Nim.* and the other Nim"):
+        dqn.evaluate(model_file(edited, "dynamic"), model_file(swept, "dynamic"), trust=True)
+
+
+def test_classes_from_a_script_can_be_tuned_in_a_phase(tmp_path):
+    trial = ("game=Nim", "Nim.stones=7", "learner=Table", "variant=baseline", "seed=0", *QUICK)
+    space = ("Table.speed=interval(1,30)", "phases.10.q.epsilon=interval(0.1,0.9)")
+    tuned = stored_sweep(tmp_path, *trial, *space, code=[Nim, Table], tunes=True, budget=2)
+    (winner,) = tuned.plan.arms
+    assert winner.settings["learner"] == "Table"
+    assert winner.config.game_facts().inputs == 8
+    assert 0.1 <= winner.settings["phases.10.q.epsilon"] <= 0.9
+    assert len(tuned.finished()) == 1
 
 
 def test_a_game_that_changes_its_state_in_place_is_refused():

@@ -44,12 +44,13 @@ class OwnGameConfig(PythonGameConfig):
 
     def game_name(self) -> str:
         settings = self.own.settings.get(self.own_game, {}).items()
-        return f"{self.own_game}({', '.join(f'{key}={value!r}' for key, value in settings)})"
+        arguments = ", ".join(f"{key}={value!r}" for key, value in settings)
+        return f"{self.own_game}({arguments}) from the code {self.own.game}"
 
 
 class OpenSpielSettings(Section):
     game: str = setting(
-        "connect_four", "OpenSpiel's name for the game, such as hex(board_size=7).", max_length=200
+        "connect_four", "The game under game=openspiel, such as hex(board_size=7).", max_length=200
     )
 
 

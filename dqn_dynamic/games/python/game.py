@@ -97,6 +97,8 @@ class PythonGame:
             self._refuse("observe", f"returned {count}")
         if not self.start().legal:
             self._refuse("legal", "returned no action at the start")
+        if len({self._appearance(self.start()) for _ in range(_EXAMINED_GAMES)}) > 1:
+            self._refuse("start", "gave different states, and games with chance do not fit")
         rng = np.random.default_rng(0)
         lengths = []
         for _ in range(_EXAMINED_GAMES):
@@ -137,9 +139,12 @@ class PythonGame:
         try:
             for action in actions:
                 legal |= self._action_bits[action]
+            is_sound = legal.bit_count() == len(actions)  # A mask has repeats.
         except (KeyError, TypeError):
-            limit = self.rules.actions - 1
-            self._refuse("legal", f"returned {actions!r:.80}, not actions from 0 to {limit}")
+            is_sound = False
+        if not is_sound:
+            wanted = f"a list of different actions from 0 to {self.rules.actions - 1}"
+            self._refuse("legal", f"returned {actions!r:.80}, not {wanted}")
         player = self.rules.player(state) if legal else BLACK
         if player not in (BLACK, WHITE):
             self._refuse("player", f"returned {player!r:.80}, not 0 or 1")

@@ -1,7 +1,9 @@
 """A user's class as a `Learner`. All that it returns is checked."""
 
+import inspect
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,8 @@ class OwnLearner:
 
     def __init__(self, config: Config, new_agent: Callable[..., Any]) -> None:
         facts = config.game_facts()
-        self._seed = config.seed
+        self._config = config
+        self._new_agent = new_agent
         self._inputs = facts.inputs
         self._outputs = min(config.output_count(), facts.actions)
         self._rng = np.random.default_rng([config.seed, Purpose.WEIGHTS])
@@ -33,7 +36,7 @@ class OwnLearner:
     def begin_episode(self, episode: int, learning_rate: float) -> None:
         self._learning_rate = learning_rate
         # Its random numbers then do not depend on where the trial was resumed.
-        fresh = np.random.default_rng([self._seed, Purpose.RULES, episode])
+        fresh = np.random.default_rng([self._config.seed, Purpose.RULES, episode])
         self._rng.bit_generator.state = fresh.bit_generator.state
 
     def evaluate(self, outputs: int) -> None:
@@ -74,10 +77,29 @@ class OwnLearner:
         return getattr(self.agent, method)
 
     def state(self) -> Arrays:
-        return prefixed(self.model(), "own.")
+        """Refuses a state that would not bring the agent back, as a resumed trial would differ."""
+        state = prefixed(self.model(), "own.")
+        for name, value in self.agent.state_dict().items():
+            if isinstance(value, np.generic | np.ndarray) and not value.ndim:
+                state[f"numpy.{name}"] = np.array(isinstance(value, np.ndarray))
+        restored = OwnLearner(self._config, self._new_agent)
+        restored.restore(state)
+        found = dict(_numbers_in(restored.agent, "self", set()))
+        for place, value in _numbers_in(self.agent, "self", set()):
+            if found.get(place) != value:
+                advice = "Save it in state_dict, or begin its name with _ if no later game needs it"
+                raise misuse(self.agent, "load_state_dict", f"does not restore {place}. {advice}")
+        return state
 
     def restore(self, state: Arrays) -> None:
-        self.load(section(state, "own."))
+        """Numbers come back with their types, since a NumPy float rounds otherwise than Python's."""
+        arrays = section(state, "own.")
+        values = {
+            name: array.copy() if array.ndim else array.item() for name, array in arrays.items()
+        }
+        for name, is_array in section(state, "numpy.").items():
+            values[name] = arrays[name].copy() if is_array else arrays[name][()]
+        self.agent.load_state_dict(values)
 
     def model(self) -> Arrays:
         state = self.agent.state_dict()
@@ -90,5 +112,21 @@ class OwnLearner:
         return arrays
 
     def load(self, model: Arrays) -> None:
-        # Indexing with () turns an array without axes back into a number.
-        self.agent.load_state_dict({name: array.copy()[()] for name, array in model.items()})
+        self.restore(prefixed(model, "own."))
+
+
+def _numbers_in(value: Any, place: str, seen: set[int]) -> Iterator[tuple[str, bytes]]:
+    """Each number and array that a value's public attributes lead to, with the way to it."""
+    if isinstance(value, int | float | np.generic | np.ndarray):
+        if np.asarray(value).dtype.kind in "biuf":
+            yield place, np.asarray(value, float).tobytes()
+    elif id(value) not in seen and not inspect.isclass(value) and not inspect.ismodule(value):
+        seen = seen | {id(value)}
+        attributes = getattr(value, "__dict__", {}).items()
+        parts = {f"{place}.{name}": part for name, part in attributes if not name.startswith("_")}
+        if isinstance(value, list | tuple | deque):
+            parts |= {f"{place}[{index}]": part for index, part in enumerate(value)}
+        elif isinstance(value, dict):
+            parts |= {f"{place}[{key}]": part for key, part in value.items()}
+        for way, part in parts.items():
+            yield from _numbers_in(part, way, seen)
