@@ -92,7 +92,7 @@ class OwnLearner:
         return state
 
     def restore(self, state: Arrays) -> None:
-        """Numbers come back with their types, since a NumPy float rounds otherwise than Python's."""
+        """Numbers come back with their types, since the type decides how NumPy rounds."""
         arrays = section(state, "own.")
         values = {
             name: array.copy() if array.ndim else array.item() for name, array in arrays.items()
