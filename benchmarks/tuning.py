@@ -37,7 +37,7 @@ class Space(NamedTuple):
     start: dict[str, Any]
 
 
-# The search's rules were not chosen on any of these.
+# The search's rules were chosen on other spaces, as docs/performance.md tells.
 SPACES = {
     "Reversi, raw planes, good start": Space(
         "learner=raw variant=baseline episodes=2200",
