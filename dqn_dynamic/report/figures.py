@@ -297,8 +297,8 @@ class Figures:
             axes.vlines(at, means - margins, means + margins, style["color"], lw=0.9)
             axes.plot(at, means, **(style | {"marker": style.get("marker") or "o"}))
             near_the_floor = {"transform": axes.get_xaxis_transform(), "c": style["color"]}
-            crosses = np.where(failures > 0, 0.04 + 0.05 * (index % 4), np.nan)
-            axes.plot(at, crosses, "x", ms=6, mew=1.5, **near_the_floor)
+            for place in at[failures > 0]:
+                axes.plot(place, 0.04 + 0.05 * (index % 4), "x", ms=6, mew=1.5, **near_the_floor)
         _name_ticks(axes, ticks)
 
     # Prototypes

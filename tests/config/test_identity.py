@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from dqn_dynamic.config.identity import code_of
-from dqn_dynamic.registry import COMPONENTS, LEARNERS
+from dqn_dynamic.registry import COMPONENTS, LEARNERS, parse_config
 from tests.commands import ROOT, Launch, config, edited_copy, plan
 
 RELEASE = ROOT / "tests/release"
+SHIPPED = LEARNERS.keys() - {"own"}
 CODES = """
 import json
 from dqn_dynamic.config.request import *
@@ -24,7 +25,7 @@ def test_the_table_has_these_sources():
     """If not, run `make behaviours`, or users would lose their stored results."""
     for kind, components in COMPONENTS.items():
         for name, component in components.items():
-            assert f"{name}@{component.behaviour}" in code_of(config(f"{kind}={name}")).split()
+            assert f"{name}@{component.behaviour}" in code_of(parse_config({kind: name})).split()
 
 
 def test_identity_is_what_training_reads():
@@ -59,17 +60,16 @@ def test_stored_ids_stay_what_they_are():
             {"dynamic", "patches", "dynamic_torch", "raw"},
         ),
         ("learners/cnn/learner.py", ".max(1)", ".min(1)", {"cnn"}),
-        ("games/reversi/game.py", "100, -25", "101, -25", set(LEARNERS)),
-        ("training/selfplay.py", "won[0] > 0", "won[0] >= 0", set(LEARNERS)),
+        ("games/reversi/game.py", "100, -25", "101, -25", SHIPPED),
+        ("training/selfplay.py", "won[0] > 0", "won[0] >= 0", SHIPPED),
         ("report/words.py", "leads", "wins", set()),
     ],
 )
 def test_an_edit_changes_the_code_of_the_learners_that_run_it(tmp_path, source, old, new, changed):
     edited = edited_copy(tmp_path, source, old, new)
     codes = json.loads(Launch("-Pc", CODES, program=[sys.executable], env=edited).succeed())
-    assert {
-        name for name in LEARNERS if codes[name] != code_of(config(f"learner={name}"))
-    } == changed
+    before = {name: code_of(config(f"learner={name}")) for name in SHIPPED}
+    assert {name for name in SHIPPED if codes[name] != before[name]} == changed
 
 
 def test_stored_sweeps_open_after_a_setting_is_added(tmp_path):

@@ -153,4 +153,5 @@ def test_files_as_people_save_them(tmp_path, content):
 
 @pytest.mark.parametrize("kind", COMPONENTS)
 def test_every_component_has_a_config_file(kind):
-    assert {path.stem for path in shipped("conf").glob(f"{kind}/*.yaml")} == set(COMPONENTS[kind])
+    files = {path.stem for path in shipped("conf").glob(f"{kind}/*.yaml")}
+    assert files == COMPONENTS[kind].keys() - {"own"}  # A user's class brings its own file.

@@ -147,6 +147,21 @@ def test_the_sensitivity_to_a_single_axis_has_all_of_its_values(tmp_path):
     assert len(line.get_xdata()) == 14
 
 
+def test_the_sensitivity_marks_an_arm_that_diverged(tmp_path):
+    rates = ("q.learning_rate=0.01,1000", "q.td_clip=1e30")
+    results = stored_sweep(tmp_path, "learner=raw", "seed=0", *rates, *QUICK)
+    lines = figures_of(results)["sensitivity"].figure.axes[0].lines
+    assert [line.get_xdata()[0] for line in lines if line.get_marker() == "x"] == [1]
+
+
+def test_curves_mark_where_a_phase_starts(tmp_path):
+    results = stored_sweep(
+        tmp_path, "learner=raw", "seed=0", "phases.12.task.permutation=1", *QUICK
+    )
+    lines = figures_of(results)["win_rate"].figure.axes[0].lines
+    assert [line.get_xdata() for line in lines if line.get_linestyle() == ":"] == [[12, 12]]
+
+
 def test_every_arm_is_drawn_or_named(tmp_path):
     results = named(tmp_path, "_control", *(f"{'long name ' * 9}{n}" for n in range(13)))
     drawn = figures_of(results)["win_rate"]
