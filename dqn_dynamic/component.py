@@ -33,7 +33,7 @@ class Measure:
 
     name: str
     title: str
-    of: Callable[[Mapping[str, Any]], float | None]
+    of: Callable[[Mapping[str, Any]], float | None] | None
     digits: int = 3  # in tables
     is_rate: bool = False  # between 0 and 1
     more_is_better: bool = True
@@ -194,9 +194,7 @@ class Config(Section):
         ),
         Measure("train_seconds", "seconds", lambda t: t["seconds"], 2, more_is_better=False),
         # The totals cannot give this one, so `store.inventory` works it out from the curves.
-        Measure(
-            "early_win_rate", "early win rate", lambda t: None, is_rate=True, is_always_shown=False
-        ),
+        Measure("early_win_rate", "early win rate", None, is_rate=True, is_always_shown=False),
     )
     curves: ClassVar[tuple[Curve, ...]] = ()
 

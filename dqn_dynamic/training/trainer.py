@@ -120,9 +120,9 @@ class Trainer:
         final = self.final_games.progress
         totals = self.totals | {"random": final["random"], "heuristic": final["heuristic"]}
         summary: dict[str, Any] = dict.fromkeys(sorted(self.config.lacking_measures()))
-        summary |= {
-            m.name: m.of(totals) for m in self.config.all_measures() if m.name not in summary
-        }
+        for measure in self.config.all_measures():
+            if measure.of and measure.name not in summary:
+                summary[measure.name] = measure.of(totals)
         summary["weights_sha256"] = sha256(model)
         if self._hooks:
             summary |= self._hooks.counted()
