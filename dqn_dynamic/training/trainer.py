@@ -217,9 +217,8 @@ class Trainer:
             self._resume(start, meta)
 
     def _state(self) -> Arrays:
-        return prefixed(self.learner.state(), "learner/") | prefixed(
-            arrays_in(self.streams), "streams/"
-        )
+        learner = prefixed(self.learner.state(), "learner/")
+        return learner | prefixed(arrays_in(self.streams), "streams/")
 
     def _resume(self, start: bytes, meta: archive.Meta) -> None:
         self.totals = meta["totals"]
