@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from dqn_dynamic.training.selfplay import (
     train_episodes,
 )
 from dqn_dynamic.training.totals import divergence, no_totals, with_episodes
-from dqn_dynamic.usercode.loading import frozen_code, load
+from dqn_dynamic.usercode.loading import load, running
 from dqn_dynamic.usercode.sources import Source
 
 
@@ -78,8 +77,7 @@ class Trainer:
         first = self.episode
         while self.episode < self.config.episodes:
             for start, stop in chunks(self.episode, self._next_halt()):
-                # A user's rule would otherwise set up its folder and its modules at every call.
-                with frozen_code(self._sources).running() if self._sources else nullcontext():
+                with running(self._sources):
                     self._train_chunk(start, stop)
                     if self.config.measure_every:
                         self._measure(start, stop)
@@ -95,7 +93,8 @@ class Trainer:
         arrays = self.learner.model()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise Diverged(f"diverged (NaN) by episode {self.episode}")
-        return self.final_games.play(Model(self.config, arrays), should_pause)
+        with running(self._sources):
+            return self.final_games.play(Model(self.config, arrays), should_pause)
 
     def seconds_left(self) -> float:
         """About how long the training or the final games will take, whichever is under way."""

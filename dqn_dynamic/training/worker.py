@@ -11,7 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -24,7 +24,7 @@ from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Diverged, describe
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.cache import kernel_cache
-from dqn_dynamic.usercode.loading import frozen_code
+from dqn_dynamic.usercode.loading import running
 from dqn_dynamic.usercode.sources import Source
 from dqn_dynamic.version import PACKAGE, current_fingerprint
 from dqn_dynamic.version import fingerprint as first_fingerprint
@@ -96,7 +96,7 @@ def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
             return Slice(State.PAUSED, job.snapshot) if should_stop() else _REFUSAL
     elif job.fingerprint != first_fingerprint():
         return _REFUSAL
-    with frozen_code(job.sources).running() if job.sources else nullcontext():
+    with running(job.sources):
         return _train(job, should_stop) if isinstance(job, TrialJob) else _play(job)
 
 

@@ -12,7 +12,7 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
 from functools import cached_property, lru_cache, wraps
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -265,6 +265,11 @@ def load(sources: Sequence[Sequence[Any]]) -> dict[str, Function]:
     if not sources:
         return {}
     return {function.__name__: function for _, function in frozen_code(sources).components}
+
+
+def running(sources: Sequence[Sequence[Any]]) -> AbstractContextManager[None]:
+    """Sets up the code's folder and modules once, which each of its calls would otherwise do."""
+    return frozen_code(sources).running() if sources else nullcontext()
 
 
 def frozen_code(sources: Sequence[Sequence[Any]]) -> FrozenCode:

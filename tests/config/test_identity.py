@@ -25,7 +25,8 @@ def test_the_table_has_these_sources():
     """If not, run `make behaviours`, or users would lose their stored results."""
     for kind, components in COMPONENTS.items():
         for name, component in components.items():
-            assert f"{name}@{component.behaviour}" in code_of(parse_config({kind: name})).split()
+            chosen = parse_config({kind: name, "q": {"afterstates": True}})
+            assert f"{name}@{component.behaviour}" in code_of(chosen).split()
 
 
 def test_identity_is_what_training_reads():

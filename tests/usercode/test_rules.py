@@ -50,9 +50,9 @@ def everything(soinn):
 def a_mask(soinn):
     return soinn.wins > 1
 
-@dqn.heir(counters=["isolated", "noise", "p2"])
+@dqn.heir(counters=["by_isolated", "by_noise", "by_p2"])
 def by_cause(soinn, dying):
-    soinn.counters[soinn.cause(dying)] += 1
+    soinn.counters["by_" + soinn.cause(dying)] += 1
 
 @dqn.heir(counters=["calls"])
 def restless(soinn, dying):
@@ -128,7 +128,11 @@ def test_a_cleanup_that_returns_a_mask_fails():
 
 
 def test_an_heir_sees_the_cause_that_the_record_has():
-    trainer = trained("episodes=30", "variant=p1+p2", "deletion.record=true", heir="by_cause")
+    soinn = ("soinn.max_age=2", "soinn.cleanup_period=100")
+    p2 = ("deletion.p2_min_age=1", "deletion.p2_max_neighbours=99")
+    trainer = trained(
+        "episodes=9", "variant=p1+p2", *soinn, *p2, "deletion.record=true", heir="by_cause"
+    )
     recorded = np.bincount(trainer.curves()["deletion_record"][:, 3].astype(int))
     seen = np.array(list(trainer._hooks.counted().values()))
     assert (seen > 0).all()
@@ -260,7 +264,8 @@ def test_an_exception_fails_the_trial_with_the_users_own_traceback(tmp_path, rul
     stored_sweep(tmp_path, *words, code=[rules], pool=FakePool(answer=answer), say=said.append)
     output = "\n".join(said)
     assert "failed: AttributeError" in output
-    assert f'File "{rules}", line 34, in broken\n    return soinn.weights[dying] +' in output
+    line = RULES.splitlines().index("def broken(soinn, dying):") + 3
+    assert f'File "{rules}", line {line}, in broken\n    return soinn.weights[dying] +' in output
 
 
 @pytest.mark.slow
