@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dqn_dynamic.config.identity import code_of
-from dqn_dynamic.registry import COMPONENTS, LEARNERS, parse_config
+from dqn_dynamic.registry import COMPONENTS, LEARNERS
 from tests.commands import ROOT, Launch, config, edited_copy, plan
 
 RELEASE = ROOT / "tests/release"
@@ -25,7 +25,7 @@ def test_the_table_has_these_sources():
     """If not, run `make behaviours`, or users would lose their stored results."""
     for kind, components in COMPONENTS.items():
         for name, component in components.items():
-            chosen = parse_config({kind: name, "q": {"afterstates": True}})
+            chosen = config().model_copy(update={kind: name})
             assert f"{name}@{component.behaviour}" in code_of(chosen).split()
 
 
