@@ -300,7 +300,9 @@ def test_a_users_network_loads_only_when_trusted(tmp_path, rules, learner):
     "name", sorted(path.parent.name for path in ROOT.glob("examples/*/sweep.yaml"))
 )
 def test_every_example_runs(tmp_path, name):
-    short = "episodes=3" if name == "own_network" else "episodes=80"
+    # The last two need longer, for their first deletion and their first measurement.
+    episodes = {"own_network": 3, "othello6": 130, "plasticity": 250}.get(name, 80)
+    short = f"episodes={episodes}"
     stored_sweep(tmp_path, "seed=0", short, QUICK[1], sweep=ROOT / f"examples/{name}/sweep.yaml")
     results = dqn.load_results(out=tmp_path)
     assert results["weights_sha256"].is_unique
