@@ -7,7 +7,7 @@ axes:
   variant: [compiled p1, one file p1]
   seed: range(3)
 settings:
-  episodes: 1000  # The NumPy file takes about a minute for these.
+  episodes: 1000  # The NumPy file takes one or two minutes for these.
 variants:
   compiled p1: {p1: true}
   one file p1: {learner: DynamicQNetwork, DynamicQNetwork.p1: true}
