@@ -121,7 +121,7 @@ def test_an_autoscaler_grows_as_far_as_it_may_and_gpu_slices_get_fresh_processes
 def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_path):
     head, good, stale, laptop = hosts
     (postgres,) = sorted(Path("/usr/lib/postgresql").glob("*/bin"))[-1:]
-    other_code = edited_copy(tmp_path / "other", "training/selfplay.py", "= 64", "= 65")
+    other_code = edited_copy(tmp_path / "other", "training/matches.py", "= 0.05", "= 0.06")
     head.ray_node("--head", "--cpus", 0, "--jobs-port", 8265)
     stale.ray_node("--cpus", 1, env=other_code)
     good.ray_node("--cpus", 1)

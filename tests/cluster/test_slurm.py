@@ -228,7 +228,7 @@ def test_tuning_as_a_job(cluster, tmp_path):
         "submit", "slurm", *words, "--name", "smoke", "--out", tmp_path
     ).succeed()
     finish(head, tmp_path, re.search(r"Slurm job (\d+)", submitted)[1])
-    assert len(runs(tmp_path, "candidate")) == 6
+    assert len(runs(tmp_path, "candidate")) == 4
     assert len(runs(tmp_path)) == 2
 
 
