@@ -27,14 +27,14 @@ LONG_EPISODES = 10**7
 FOLLOW = """
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from dqn_dynamic.store.folder import SweepFolder
-from dqn_dynamic.system.processes import Stop
 from dqn_dynamic.tracking.handle import MirrorHandle, Task
 from dqn_dynamic.tracking.stores import Store
 
 mirror = MirrorHandle(Task.FOLLOW, [SweepFolder(Path(sys.argv[1]))], Store(), print)
 sys.stdin.readline()
-mirror.finish(Stop())
+mirror.finish(SimpleNamespace(requested=lambda: False))
 print(mirror.is_current, flush=True)
 sys.stdin.readline()
 """
@@ -70,6 +70,8 @@ def follow(code: Path, plan: dict, results: list[Path], pause: float) -> tuple[f
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with psutil.Popen(command, **pipes, **running(code)) as driver:
             while not list(Path(out).glob("mlflow-artifacts/**/report.html")):
+                if driver.poll() is not None:
+                    raise RuntimeError("The mirror did not start.")
                 time.sleep(0.5)
             time.sleep(3)
             (mirror,) = driver.children()
