@@ -13,7 +13,7 @@ from benchmarks.open_spiel_dqn import SelfPlay
 from dqn_dynamic.compiled.jit import kernel
 from dqn_dynamic.compiled.random import Purpose, pick, stream
 from dqn_dynamic.games.base import Game
-from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.games.reversi import ReversiConfig
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.players import HEURISTIC, RANDOM
 from dqn_dynamic.training.trainer import Trainer
@@ -63,7 +63,7 @@ def playouts(game: Game, games: int, rng: np.ndarray) -> int:
 
 
 def our_moves() -> int:
-    return playouts(reversi(), 200_000, stream(0, Purpose.LATER_GAMES))
+    return playouts(ReversiConfig().new_game(), 200_000, stream(0, Purpose.LATER_GAMES))
 
 
 def open_spiel_moves() -> int:

@@ -14,7 +14,8 @@ from typing import Any
 import psutil
 
 from dqn_dynamic import archive
-from dqn_dynamic.config.request import Request, plan_trial
+from dqn_dynamic.config.options import Request
+from dqn_dynamic.config.request import plan_trial
 from dqn_dynamic.system.machine import usable_cpus
 from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.training.worker import load_kernels

@@ -12,10 +12,11 @@ from optuna.distributions import IntDistribution
 
 from benchmarks.measure import Rows
 from dqn_dynamic.component import Config
+from dqn_dynamic.config.options import Request
 from dqn_dynamic.config.plan import Arm, Trial
 from dqn_dynamic.config.planner import Planner
 from dqn_dynamic.config.question import Tuning
-from dqn_dynamic.config.request import Request, plan_sweep
+from dqn_dynamic.config.request import plan_sweep
 from dqn_dynamic.errors import Diverged
 from dqn_dynamic.store.inventory import Failure, Outcome, Result
 from dqn_dynamic.sweep.tuning import Search, distribution

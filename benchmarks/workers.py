@@ -12,9 +12,8 @@ import numpy as np
 
 from benchmarks.measure import Rows
 from dqn_dynamic import archive
-from dqn_dynamic.api.running import prepare_sweep
 from dqn_dynamic.config.options import Request
-from dqn_dynamic.sweep.running import run_plan
+from dqn_dynamic.sweep.running import prepare_sweep, run_plan
 from dqn_dynamic.system.processes import Interrupted, Stop
 from dqn_dynamic.training.worker import Slice, State, TrialJob
 

@@ -4,28 +4,30 @@ An *archive* is an .npz file with one more member, which holds its metadata as J
 that read one take its path or its bytes.
 """
 
+import fnmatch
 import hashlib
 import io
 import json
+import math
 import os
 import uuid
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
+
+import numpy as np
 
 from dqn_dynamic.errors import Damaged, Error
-
-if TYPE_CHECKING:
-    import numpy as np
 
 FORMAT = 3
 PARTIAL_SUFFIX = ".partial"
 _META = "meta.json"
 
 Meta = dict[str, Any]
-NamedArrays = Iterable[tuple[str, "np.ndarray"]]
+Arrays = dict[str, np.ndarray]
+NamedArrays = Iterable[tuple[str, np.ndarray]]
 
 
 def write(path: Path, content: bytes, arrays: NamedArrays | None = None) -> None:
@@ -69,12 +71,12 @@ def read_json(path: Path) -> Meta:
         return _parse(path.read_bytes(), path)
 
 
-def pack(meta: Meta, arrays: "Mapping[str, np.ndarray] | NamedArrays") -> bytes:
+def pack(meta: Meta, arrays: Arrays | NamedArrays) -> bytes:
     """The bytes of a new archive."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_META, versioned_json(meta))
-    _add_arrays(buffer, arrays.items() if isinstance(arrays, Mapping) else arrays)
+    _add_arrays(buffer, arrays.items() if isinstance(arrays, dict) else arrays)
     return buffer.getvalue()
 
 
@@ -87,13 +89,13 @@ def read_meta(source: Path | bytes, verify: bool = False) -> Meta:
         return meta
 
 
-def read_array(source: Path | bytes, name: str) -> "np.ndarray":
+def read_array(source: Path | bytes, name: str) -> np.ndarray:
     """One of an archive's arrays."""
     with _reading(source), _open(source) as archive:
         return _read_member(archive, f"{name}.npy")
 
 
-def read_arrays(source: Path | bytes, prefix: str = "") -> "dict[str, np.ndarray]":
+def read_arrays(source: Path | bytes, prefix: str = "") -> Arrays:
     """The arrays whose names start with `prefix`, by the rest of their names."""
     with _reading(source), _open(source) as archive:
         return {
@@ -103,14 +105,27 @@ def read_arrays(source: Path | bytes, prefix: str = "") -> "dict[str, np.ndarray
         }
 
 
+def read_blocks(source: Path | bytes, prefix: str, name: str = "") -> NamedArrays:
+    """As `read_arrays`, or only the array with that name, in blocks of rows of about 1 MB."""
+    with _reading(source), _open(source) as archive:
+        for member in fnmatch.filter(archive.namelist(), f"{prefix}{name or '*'}.npy"):
+            with archive.open(member) as file:
+                np.lib.format.read_magic(file)
+                (rows, *shape), _, dtype = np.lib.format.read_array_header_1_0(file)
+                row_bytes = dtype.itemsize * math.prod(shape)
+                block_rows = max(1, 2**20 // max(1, row_bytes))
+                for first in range(0, max(1, rows), block_rows):
+                    count = min(block_rows, rows - first)
+                    block = np.frombuffer(file.read(count * row_bytes), dtype)
+                    yield member[len(prefix) : -len(".npy")], block.reshape(count, *shape)
+
+
 def array_names(source: Path | bytes) -> list[str]:
     with _reading(source), _open(source) as archive:
         return [name.removesuffix(".npy") for name in archive.namelist() if name != _META]
 
 
 def _add_arrays(file: IO[bytes], arrays: NamedArrays) -> None:
-    import numpy as np
-
     with zipfile.ZipFile(file, "a", compresslevel=1) as archive:
         for name, array in arrays:
             # Dense floats would shrink by a tenth, for more time than a short trial can spare.
@@ -120,9 +135,7 @@ def _add_arrays(file: IO[bytes], arrays: NamedArrays) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def _read_member(archive: zipfile.ZipFile, name: str) -> "np.ndarray":
-    import numpy as np
-
+def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         member.read()  # The checksum is tested at the member's end.

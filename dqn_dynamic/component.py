@@ -1,9 +1,10 @@
 """What a learner or a game declares: its settings, its behaviour version and its measures.
 
 Each is a subclass of `Config`, and a trial's config is of both its learner's and its game's class.
-Planning imports them all, so their modules leave Numba and torch to the methods that need them.
+Planning imports them all, so their modules leave torch to the methods that need it.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.settings import Section, flatten, setting
 from dqn_dynamic.usercode.marks import Function
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from dqn_dynamic.games.base import Game
-    from dqn_dynamic.learners.base import Arrays, Hooks, Learner
+    from dqn_dynamic.learners.base import Hooks, Learner
 
 BASELINE = "baseline"
 MEASURED = "measured_"  # begins the name of a curve that `measure_every` takes
@@ -61,16 +63,18 @@ class Curve:
 
     name: str
     title: str
-    of: Callable[["Arrays"], Any]
+    of: Callable[[Arrays], Any]
 
 
 class QLearning(Section):
     learning_rate: float = setting(0.01, "The optimiser's step size.", gt=0, le=1000)
     final_rate_share: float = setting(
-        1.0, "The share of the learning rate left at the end, falling linearly.", ge=0, le=1
+        1.0, "The learning rate falls linearly to this share of its first value.", ge=0, le=1
     )
-    alpha: float = setting(1.0, "α in eq. (1): how far the teacher moves.", gt=0, le=1)
-    gamma: float = setting(0.99, "γ in eq. (1): the discount for each move.", ge=0, le=1)
+    alpha: float = setting(
+        1.0, "α in the paper's eq. (1): it scales the TD error in an update.", gt=0, le=1
+    )
+    gamma: float = setting(0.99, "γ: the discount for each move.", ge=0, le=1)
     epsilon: float = setting(0.1, "The chance of a random move in self-play.", ge=0, le=1)
     random_opening: int = setting(
         0, "Up to this many first moves of a game are random.", ge=0, le=64
@@ -79,14 +83,16 @@ class QLearning(Section):
         0, "For up to this many moves of a game, one side plays what it thinks worst.", ge=0, le=64
     )
     margin_share: float = setting(
-        0.0, "The share of the reward that scales with the final margin.", ge=0, le=1
+        0.0, "The share of the reward that depends on the final disc count.", ge=0, le=1
     )
     td_clip: float = setting(1.0, "The TD error is clipped to plus or minus this.", gt=0, le=1e30)
     trace: float = setting(
         0.0, "λ of the λ-return. Above 0, a game is learned when it ends.", ge=0, le=1
     )
     cut_traces: bool = setting(False, "The λ-return stops at a random move, as in Watkins's Q(λ).")
-    afterstates: bool = setting(False, "Value the position after each move, not the move itself.")
+    afterstates: bool = setting(
+        False, "Learn the value of the position after a move, not of the move."
+    )
 
 
 class Network(Section):
@@ -98,7 +104,9 @@ class Network(Section):
 
 
 class Evaluation(Section):
-    window: int = setting(100, "The win rate is the mean of this many last games.", ge=1, le=10**7)
+    window: int = setting(
+        100, "The evaluation games behind each point of a win-rate curve.", ge=1, le=10**7
+    )
     final_games: int = setting(1000, "Games against each opponent at the end.", ge=2, le=10**6)
     noise: float = setting(
         0.1, "Either side's chance of a random move against the heuristic.", ge=0, le=1
@@ -129,6 +137,11 @@ class GameFacts(Section):
     planes: list[str] = Field(default=[])
     grid: list[list[int]] = Field(default=[])  # its squares, as rows from the top of a drawing down
 
+    @property
+    def plane_count(self) -> int:
+        """How many planes of 64 the inputs take."""
+        return math.ceil(self.inputs / 64)
+
 
 class Own(Section):
     """What a trial uses of the user's code. The planner fills it in."""
@@ -150,7 +163,7 @@ class Config(Section):
     episodes: int = setting(5000, "Self-play games to learn from.", ge=1, le=10**7)
     evaluate_every: int = setting(
         1,
-        "Play the evaluation game only once in this many episodes, and count its result for each.",
+        "Episodes between evaluation games. Those in between repeat the last game's result.",
         ge=1,
         le=10**4,
     )
@@ -161,7 +174,9 @@ class Config(Section):
         ge=0,
         le=10**7,
     )
-    measure_games: int = setting(200, "Games for each of those scores.", ge=2, le=10**4)
+    measure_games: int = setting(
+        200, "Games for each measurement of the heuristic score.", ge=2, le=10**4
+    )
     task: Task = Task()
     q: QLearning = QLearning()
     network: Network = Network()
@@ -204,8 +219,8 @@ class Config(Section):
             raise ValueError("measure_every is larger than episodes, so nothing would be measured")
         if self.task.opponent != "self" and self.output_count() == 1:
             raise ValueError(
-                "task.opponent needs q.afterstates=false. Afterstates are the opponent's "
-                "positions, which only self-play learns"
+                "task.opponent needs q.afterstates=false. Against a fixed opponent, the learner "
+                "never trains on the positions that follow its own moves"
             )
         if self.task.opponent == "heuristic" and not self.game_facts().has_heuristic:
             raise ValueError("task.opponent=heuristic needs a game that has a heuristic")
@@ -230,17 +245,21 @@ class Config(Section):
         """The game with its settings. Models with the same one can play each other."""
         return self.game
 
+    def chosen(self, kind: str) -> str:
+        """The name by which the "game" or "learner" was chosen. A user's goes by its class."""
+        return getattr(self, f"own_{kind}", getattr(self, kind))
+
     def check_has_board(self, what: str) -> None:
         """Raise ValueError, which refuses a config, unless the game lies on the 8×8 board."""
         if not self.game_facts().grid:
-            raise ValueError(f"{what} needs the squares of game=reversi or game=connect_four")
+            raise ValueError(f"{what} works only with game=reversi or game=connect_four")
 
     # A learner provides these two, and may refine the rest.
     def new_learner(self, game: "Game") -> "Learner":
         """An untrained learner, whose weights the seed fixes."""
         raise NotImplementedError
 
-    def to_torch(self, model: "Arrays") -> "nn.Module":
+    def to_torch(self, model: Arrays) -> "nn.Module":
         """A stored model as a module from planes [batch, 4, 8, 8] to the network's outputs."""
         raise NotImplementedError
 
@@ -285,17 +304,23 @@ class Config(Section):
         """The share of a GPU that the trial reserves."""
         return 0.0
 
-    def miniature(self) -> Self:
-        """A trial without the user's measures that is over at once, yet calls the same kernels."""
+    def without_scoring(self) -> Self:
+        """The same training, with hardly any final games, and without the user's measures."""
         kept = {k: v for k, v in self.own.settings.items() if k not in self.own.scoring}
-        own = Own(settings=kept)
-        changes = {"episodes": 1, "evaluation": Evaluation(final_games=2), "own": own}
-        return self.model_copy(update=changes | {"phases": {}, "measure_every": 0})
+        own = self.own.changed(settings=kept, scoring={}, curve_readers=[])
+        return self.changed(
+            own=own, evaluation=self.evaluation.changed(final_games=2), measure_every=0
+        )
+
+    def miniature(self) -> Self:
+        """A trial that is over at once, yet calls the same kernels."""
+        return self.without_scoring().changed(episodes=1, phases={})
 
     def rehearsal(self) -> Self:
         """A trial that is over in a moment on the CPU, and calls all of the user's components."""
-        evaluation = self.evaluation.model_copy(update={"final_games": 2})
-        return self.model_copy(update={"episodes": 4, "evaluation": evaluation, "measure_every": 0})
+        return self.changed(
+            episodes=4, evaluation=self.evaluation.changed(final_games=2), measure_every=0
+        )
 
     def output_count(self) -> int:
         """The network's outputs: a value for each move, or one for the position."""

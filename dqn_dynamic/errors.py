@@ -34,7 +34,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     endings = [choice for choice in known if choice.endswith(f".{word}")]
     nearest = endings or difflib.get_close_matches(word.lower(), known, n=1, cutoff=0.5)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(known)}."
+    if nearest:
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(map(quoted, known))}." if known else ""
+
+
+def quoted(name: str) -> str:
+    """A name for a sentence or a list. One that has a comma gets quotation marks."""
+    return f"“{name}”" if "," in name else name
 
 
 def describe(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """Typed settings, in sections, addressed by dotted keys."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.fields import FieldInfo
@@ -37,6 +37,10 @@ class Section(BaseModel):
 
     # Unknown keys are the planner's to refuse: a stored config may hold any other learner's.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, strict=True, defer_build=True)
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy with other values, which are not checked."""
+        return self.model_copy(update=changes)
 
     @field_validator("*", mode="before")
     @classmethod

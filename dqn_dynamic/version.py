@@ -11,7 +11,7 @@ from importlib import metadata
 from importlib.util import resolve_name
 from pathlib import Path
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 PACKAGE = Path(__file__).parent
 _WORKER_FOLDERS = ("compiled", "games", "learners", "training", "usercode")

@@ -2,11 +2,11 @@
 
 from dqn_dynamic import archive
 from dqn_dynamic.api.models import play_tournament
-from dqn_dynamic.api.running import prepare_sweep
 from dqn_dynamic.config.options import Request
 from dqn_dynamic.registry import parse_config
+from dqn_dynamic.store.curves import read_records
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.sweep.running import run_plan
+from dqn_dynamic.sweep.running import prepare_sweep, run_plan
 from dqn_dynamic.system.processes import Interrupted, Stop
 from dqn_dynamic.training.worker import advance, load_kernels
 
@@ -73,3 +73,7 @@ def in_short_slices(job):
 def started_from(pool):
     """The episode of the snapshot that each job was given."""
     return [archive.read_meta(job.snapshot)["episode"] if job.snapshot else 0 for job in pool.jobs]
+
+
+def read_curves(path):
+    return dict(read_records(path))

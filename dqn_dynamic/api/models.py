@@ -7,34 +7,32 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dqn_dynamic.api.tables import PathLike
+from dqn_dynamic.analysis.intervals import paired_interval, score_interval
+from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
 from dqn_dynamic.config.matches import RANDOM, Terms
-from dqn_dynamic.config.options import Request, as_list
+from dqn_dynamic.config.options import PathLike, Request, as_list
 from dqn_dynamic.config.own_code import OwnCode, freeze, with_all_it_uses
 from dqn_dynamic.errors import BadInput, Damaged, suggest
 from dqn_dynamic.registry import parse_config
-from dqn_dynamic.report.tournament import best_trial, rows_of
+from dqn_dynamic.report.tournament import best_trial
 from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.launch import Launch
 from dqn_dynamic.sweep.progress import say
+from dqn_dynamic.sweep.tournament import Players, hold_tournament
 from dqn_dynamic.tracking.handle import fetch_model
 from dqn_dynamic.tracking.stores import Store
-from dqn_dynamic.training.worker import ENGINE
+from dqn_dynamic.training.model import Model
+from dqn_dynamic.training.opponents import ENGINE, open_player
+from dqn_dynamic.training.players import OPPONENTS
 from dqn_dynamic.usercode.loading import model_file
 from dqn_dynamic.usercode.marks import Function
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from dqn_dynamic.training.model import Model
-
 _BEST = "best:"
 _RUN_ID = re.compile("[0-9a-f]{32}")
-_BUILT_IN = ("random", "heuristic")
 _LAUNCH_OPTIONS = ("code", "workers", "address", "out", "tracking_uri", "experiment")
 _USUAL_NOISE = 0.1
 
@@ -62,7 +60,7 @@ class Score:
 
 def load_model(
     model: PathLike, *, out: PathLike = "runs", tracking_uri: str | None = None, trust: bool = False
-) -> "Model":
+) -> Model:
     """Loads a trained model.
 
     Args:
@@ -70,14 +68,12 @@ def load_model(
         trust: Whether to run code that is stored with it: a user's network, game or learner.
     """
     with _model_file(model, out, tracking_uri) as path:
-        from dqn_dynamic.training.model import Model
-
         return Model.read(path, trust)
 
 
 def evaluate(
-    model: "Model | PathLike",
-    opponent: "Model | PathLike | Function" = "random",
+    model: Model | PathLike,
+    opponent: Model | PathLike | Function = "random",
     *,
     games: int | None = None,
     openings: PathLike | None = None,
@@ -111,18 +107,14 @@ def evaluate(
         noise = 0.0 if has_openings or opponent == "random" else _USUAL_NOISE
     if not 0 <= noise <= 1:
         raise BadInput(f"noise takes 0 to 1, not {noise}.")
-    if not (noise or has_openings or callable(opponent) or opponent in _BUILT_IN):
+    if not (noise or has_openings or callable(opponent) or str(opponent) in OPPONENTS):
         raise BadInput("Without noise or openings, these two would repeat the same two games.")
     ours = loaded(model)
     theirs = str(opponent) if _goes_by_name(opponent) else loaded(opponent)
-    from dqn_dynamic.analysis.intervals import paired_interval, score_interval
-    from dqn_dynamic.compiled.random import Purpose, stream
-    from dqn_dynamic.training.opponents import open_player
-
     # An opponent from a user's file would otherwise set up its folder and modules for each move.
     running = getattr(theirs, "running", nullcontext)
     with open_player(theirs, ours.config, move_seconds) as player, running():
-        starts = terms.drawn(ours)[0] if has_openings else None
+        starts = terms.drawn(ours.config)[0] if has_openings else None
         games = (games or terms.usual_games) if starts is None else 2 * len(starts)
         results = ours.series(
             player, games, float(noise), stream(seed, Purpose.LATER_GAMES), starts
@@ -132,19 +124,6 @@ def evaluate(
     interval = (paired_interval if has_openings else score_interval)(scores)
     resignations = getattr(player, "resignations", 0)
     return Score(float(scores.mean()), interval, wins, draws, losses, noise, resignations)
-
-
-def tournament(*sweeps: PathLike, **options: Any) -> "DataFrame":
-    """Plays the sweeps' arms against each other, as `dqn-dynamic tournament` does.
-
-    It takes that command's options as keywords, with `opponents` a list. It returns a row for each
-    player and opponent.
-    """
-    from pandas import DataFrame
-
-    played = play_tournament(sweeps, **options).tournament
-    assert played
-    return DataFrame(rows_of(played))
 
 
 def play_tournament(
@@ -172,9 +151,6 @@ def play_tournament(
     launch = Launch(folders[0], request, **launching)
     sources = freeze([*request.code, *filter(callable, as_list(opponents))])
     own_code = OwnCode(sources)
-    from dqn_dynamic.sweep.tournament import Players, hold_tournament
-    from dqn_dynamic.training.model import Model
-
     archives = {}
     for opponent in as_list(opponents):
         name = opponent.__name__ if callable(opponent) else str(opponent)
@@ -185,13 +161,13 @@ def play_tournament(
     if sources:
         functions = [name for name in archives if own_code.opponent(name)]
         arm = folders[0].plan().arms[0]
-        sources = with_all_it_uses(sources, [_meeting(functions, arm.config)])
+        sources = with_all_it_uses(sources, [_rehearsal_config(functions, arm.config)])
     return hold_tournament(Players(folders, archives, sources, trust, rounds), terms, launch)
 
 
-def _meeting(opponents: list[str], played: Config) -> Config:
+def _rehearsal_config(opponents: list[str], played: Config) -> Config:
     """A config in which a small model meets the user's opponents, at the game that is `played`."""
-    if played.is_own("own_game"):
+    if played.own.game:
         raise BadInput("At a game of your own, list your opponents in its sweep's `code` instead.")
     own = {"settings": {name: {} for name in opponents}, "scoring": dict.fromkeys(opponents, "")}
     game = played.model_dump(include={"game", "openspiel", "facts"})
@@ -203,9 +179,9 @@ def _goes_by_name(opponent: object) -> bool:
     if not isinstance(opponent, str):
         return False
     is_model = Path(opponent[:255]).is_file() or _RUN_ID.fullmatch(opponent)
-    if opponent.isidentifier() and opponent not in _BUILT_IN and not is_model:
-        raise BadInput(f"There is no opponent {opponent}. {suggest(opponent, _BUILT_IN)}")
-    return opponent in _BUILT_IN or opponent.startswith(ENGINE)
+    if opponent.isidentifier() and opponent not in OPPONENTS and not is_model:
+        raise BadInput(f"There is no opponent {opponent}. {suggest(opponent, OPPONENTS)}")
+    return opponent in OPPONENTS or opponent.startswith(ENGINE)
 
 
 @contextmanager

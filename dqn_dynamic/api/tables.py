@@ -2,37 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from pandas import DataFrame, Index, concat
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
-from dqn_dynamic.config.files import Entry
-from dqn_dynamic.config.options import Request, as_list
-from dqn_dynamic.config.question import Question
+from dqn_dynamic.config.options import PathLike, Request, as_list
+from dqn_dynamic.config.request import asked_question
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.learners.soinn.settings import CAUSES, RECORD_COLUMNS
 from dqn_dynamic.registry import SETTINGS, parse_config
 from dqn_dynamic.report.summary import row_of, side_by_side
 from dqn_dynamic.store import table
 from dqn_dynamic.store.adoption import leftovers
-from dqn_dynamic.store.checkpoints import read_curves, read_deletions
-from dqn_dynamic.store.curves import sampled
+from dqn_dynamic.store.curves import DELETIONS, read_records, read_sampled
 from dqn_dynamic.store.folder import sweep_folders
 from dqn_dynamic.store.inventory import Result
 from dqn_dynamic.store.results import Results
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-
-PathLike = str | Path
-
 
 def load_results(
     sweep: PathLike | None = None, *, out: PathLike = "runs", all: bool = False
-) -> "DataFrame":
+) -> DataFrame:
     """Reads a sweep's finished trials, also while it runs.
 
     Args:
@@ -45,7 +38,7 @@ def load_results(
     return results_frame(_results(sweep, out), all)
 
 
-def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
+def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> DataFrame:
     """Reads the curves of a sweep, or of one trial's file.
 
     Returns:
@@ -55,7 +48,7 @@ def load_curves(source: PathLike | None = None, *, out: PathLike = "runs") -> "D
     return _by_trial(source, out, _curves)
 
 
-def load_deletions(source: PathLike | None = None, *, out: PathLike = "runs") -> "DataFrame":
+def load_deletions(source: PathLike | None = None, *, out: PathLike = "runs") -> DataFrame:
     """Returns a row for each deletion of a sweep or a trial that had `deletion.record=true`."""
     if (frame := _by_trial(source, out, _deletions)).columns.empty:
         raise BadInput("No deletion was recorded. Run it with deletion.record=true.")
@@ -69,7 +62,7 @@ def compare(
     out: PathLike = "runs",
     measure: str | Sequence[str] | None = None,
     margin: float | None = None,
-) -> "DataFrame":
+) -> DataFrame:
     """Compares each arm of the sweep `second` with the same arm of `first`, seed by seed.
 
     Args:
@@ -79,23 +72,13 @@ def compare(
     Returns:
         A row for each comparison, as in comparisons.csv, and the `changes` between its arms.
     """
-    from pandas import DataFrame
-
     both = _results(first, out), _results(second, out)
-    question = asked_question(both[0], Request(measure=as_list(measure), margin=margin))
+    question = asked_question(both[0].plan, Request(measure=as_list(measure), margin=margin))
     return DataFrame([row_of(*both, comparison) for comparison in side_by_side(*both, question)])
 
 
-def asked_question(results: Results, request: Request) -> Question:
-    """The sweep's own question, with what the request's options change in it."""
-    changes = {key: Entry(text, f"{key} {text}") for key, text in request.question().items()}
-    return results.plan.compare.changed(changes, results.plan.measures)
-
-
-def results_frame(results: Results, with_leftovers: bool) -> "DataFrame":
+def results_frame(results: Results, with_leftovers: bool) -> DataFrame:
     """What `load_results` returns."""
-    from pandas import DataFrame
-
     rows = [
         table.trial_row(t.arm, t.seed, r) | {"arm": results.plan.label(t.arm), "in_plan": True}
         for t, r in results.finished().items()
@@ -123,11 +106,9 @@ def _results(sweep: PathLike | None, out: PathLike) -> Results:
 
 
 def _by_trial(
-    source: PathLike | None, out: PathLike, read: "Callable[[Path, Config], DataFrame]"
-) -> "DataFrame":
+    source: PathLike | None, out: PathLike, read: Callable[[Path, Config], DataFrame]
+) -> DataFrame:
     """One trial's rows, or those of a sweep's trials under their arms and seeds."""
-    from pandas import DataFrame, concat
-
     path = Path(source or "").expanduser()
     if path.is_file() and path.suffix not in (".yaml", ".yml"):
         return read(path, parse_config(archive.read_meta(path)["config"]))
@@ -144,21 +125,17 @@ def _by_trial(
     return concat(frames, ignore_index=True) if frames else DataFrame()
 
 
-def _deletions(path: Path, config: Config) -> "DataFrame":
-    from pandas import DataFrame
-
-    if (rows := read_deletions(path)) is None:
+def _deletions(path: Path, config: Config) -> DataFrame:
+    if (rows := dict(read_records(path)).get(DELETIONS)) is None:
         return DataFrame()
     frame = DataFrame(rows, columns=RECORD_COLUMNS).astype(dict.fromkeys(RECORD_COLUMNS[:-1], int))
     heirs = frame["heir"].astype("Int64").where(frame["heir"] >= 0)
     return frame.assign(cause=np.array(CAUSES)[frame["cause"]], heir=heirs)
 
 
-def _curves(path: Path, config: Config) -> "DataFrame":
-    from pandas import DataFrame, Index
-
-    records = read_curves(path)
+def _curves(path: Path, config: Config) -> DataFrame:
+    records = {name: rows for name, rows in read_records(path) if name != DELETIONS}
     steps = np.arange(1, len(records["won"]) + 1)
-    curves = sampled(records, steps, config)
+    curves = read_sampled(path, steps, config)
     nodes = {f"nodes_{k}": curve for k, curve in enumerate(np.transpose(records.pop("nodes", [])))}
     return DataFrame(curves | records | nodes, index=Index(steps, name="episode"))

@@ -7,6 +7,7 @@ from argparse import Namespace
 from dqn_dynamic.api import models
 from dqn_dynamic.cli.main import typed_options
 from dqn_dynamic.cli.terminal import print_tournament
+from dqn_dynamic.config.composition import GROUPS, ConfFiles
 from dqn_dynamic.config.own_code import OwnCode, freeze
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.games import transcript
@@ -113,8 +114,6 @@ def inspect(args: Namespace) -> None:
 
 
 def settings(args: Namespace) -> None:
-    from dqn_dynamic.config.composition import GROUPS, ConfFiles
-
     files = ConfFiles(None, {})
     for key, field in SETTINGS.items():
         choices = files.options(key) if key in GROUPS else choices_of(field)

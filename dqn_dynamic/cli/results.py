@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from dqn_dynamic.api.tables import asked_question
 from dqn_dynamic.cli.main import request_of
 from dqn_dynamic.cli.terminal import (
     format_table,
@@ -17,6 +16,7 @@ from dqn_dynamic.cli.terminal import (
 from dqn_dynamic.cluster.slurm import latest_job
 from dqn_dynamic.config.files import read_text
 from dqn_dynamic.config.options import Request
+from dqn_dynamic.config.request import asked_question
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.report.build import write_answer, write_report
 from dqn_dynamic.report.summary import Summary
@@ -84,7 +84,7 @@ def compare(args: Namespace) -> None:
     typed = [args.first, args.second]
     first, second = (Results.read(sweep_folders(request.root, name)[0]) for name in typed)
     names = [first.folder.name, second.folder.name]
-    question = asked_question(first, request)
+    question = asked_question(first.plan, request)
     print_side_by_side(first, second, typed if names[0] == names[1] else names, question)
 
 
@@ -169,7 +169,7 @@ def _summary(folder: SweepFolder, request: Request) -> Summary:
         plan = replace(plan, style=read_text(request.style))
         check_style(plan.style, str(request.style))
     results = Results(plan, Inventory(folder))
-    question = asked_question(results, request)
+    question = asked_question(plan, request)
     results.panels.pairs(question.reference)  # This refuses a reference that is not there.
     return Summary(results, question)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import yaml
 
 from dqn_dynamic import archive
-from dqn_dynamic.api.running import prepare_sweep, prepare_trial
 from dqn_dynamic.cli.main import request_of
 from dqn_dynamic.cli.terminal import format_table, print_summary
 from dqn_dynamic.cluster import ray_jobs, slurm
@@ -23,7 +22,13 @@ from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.launch import Launch, local_workers, memory_on, trial_memory
 from dqn_dynamic.sweep.progress import say
-from dqn_dynamic.sweep.running import beginnings, check_folder, run_plan
+from dqn_dynamic.sweep.running import (
+    beginnings,
+    check_folder,
+    prepare_sweep,
+    prepare_trial,
+    run_plan,
+)
 from dqn_dynamic.system.machine import show_bytes
 from dqn_dynamic.system.processes import Interrupted
 from dqn_dynamic.tracking import view

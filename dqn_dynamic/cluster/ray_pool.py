@@ -16,7 +16,7 @@ from dqn_dynamic.cluster.environment import (
     scratch_folder,
 )
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.system.processes import CLOSED, Child, Message, Stop
+from dqn_dynamic.system.processes import CLOSED, Child, Message, Stop, last_words
 from dqn_dynamic.training.worker import Job, Slice, State
 
 _JOIN_SECONDS = 20
@@ -187,18 +187,15 @@ class RayPool:
         if self._is_up:
             return "it no longer answers"
         if not self._address:
-            return f"it did not start in {_START_SECONDS} s. Its last words: {self._last_words()}"
+            return (
+                f"it did not start in {_START_SECONDS} s. Its last words: {last_words(self._log)}"
+            )
         if self._own_ip and not local_node(self._address.rpartition(":")[2]):
             return "no node of that cluster runs on this machine. Start one, or use `submit ray`"
         return "no Ray head answered. Is that its port, and RAY_AUTH_TOKEN set?"
 
-    def _last_words(self) -> str:
-        self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
-        return " ".join(lines[-5:]) or "none"
-
     def _restart(self, reason: str | None) -> list[tuple[str, Slice]]:
-        reason = reason or f"it was killed. Its last words: {self._last_words()}"
+        reason = reason or f"it was killed. Its last words: {last_words(self._log)}"
         if not self._address:
             if self._restarts == _MOST_RESTARTS:
                 raise Error(f"Ray stopped: {reason}")

@@ -11,8 +11,10 @@ from numba import float32, int64, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from dqn_dynamic.compiled import HALF, LANES, QUARTER
-
+# The floats in a block of vector registers, and in the two narrower blocks for short rows.
+LANES = 64
+HALF = 32
+QUARTER = 16
 _INDEX = ir.IntType(32)
 
 

@@ -9,12 +9,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled import HALF, LANES, QUARTER, padded, simd
+from dqn_dynamic.compiled import simd
 from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import jitable, kernel, method
-from dqn_dynamic.compiled.simd import load, load_like, multiply_add, splat, store, store_like
+from dqn_dynamic.compiled.simd import (
+    HALF,
+    LANES,
+    QUARTER,
+    load,
+    load_like,
+    multiply_add,
+    splat,
+    store,
+    store_like,
+)
 
 _CACHE_LINE = 64
+
+
+def padded(length: int) -> int:
+    """The length of a vector, rounded up to whole blocks."""
+    return -(-length // LANES) * LANES
+
+
+def row_width(length: int) -> int:
+    """The length of a matrix row, rounded up to one narrow block or to whole blocks."""
+    return next(width for width in (QUARTER, HALF, padded(length)) if width >= length)
 
 
 def floats(*shape: int) -> np.ndarray:

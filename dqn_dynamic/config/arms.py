@@ -1,13 +1,13 @@
 """From one value of each axis to an arm, under a name that is true of it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 
 from dqn_dynamic.component import BASELINE, Config
 from dqn_dynamic.config.composition import Composer, ConfFiles, resolve
-from dqn_dynamic.config.files import Entry, Layer, SweepFile
+from dqn_dynamic.config.files import Entry, Layer, SweepFile, refusal
 from dqn_dynamic.config.identity import is_read_by_training
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.phases import changed_key, with_phases
@@ -41,7 +41,7 @@ class ArmDraft:
             name += f" with {changed}"
         if lost:
             name += f" without {lost}"
-        return Arm.of(self.config.model_copy(update={"variant": name}), self.choices)
+        return Arm.of(self.config.changed(variant=name), self.choices)
 
 
 class ArmMaker:
@@ -116,10 +116,10 @@ class ArmMaker:
 
     def _configured(self, values: Layer) -> Config:
         config = _validated(values)
-        own = {"own": self._code.used_by(config, values)}
-        if facts := self._code.game_facts(config.model_copy(update=own)):
+        own = self._code.used_by(config, values)
+        if facts := self._code.game_facts(config.changed(own=own)):
             config = _validated(values, facts=facts)  # Other settings may not fit this game.
-        return config.model_copy(update=own)
+        return config.changed(own=own)
 
     def _checked_name(self, choice: Entry) -> str:
         name = str(choice.value)
@@ -164,14 +164,4 @@ def _validated(values: Layer, **more: Any) -> Config:
     try:
         return parse_config(nest(settings) | more)
     except ValidationError as error:
-        problem: Any = error.errors()[0]
-    if not (key := ".".join(part for part in problem["loc"] if isinstance(part, str))):
-        raise BadInput(str(problem["ctx"]["error"]))
-    entry = values[key]
-    rule = problem["msg"].replace("Input should", "it should")
-    if problem["type"] == "literal_error":
-        rule += f". {suggest(str(entry.value), get_args(SETTINGS[key].annotation))}"
-    shown = repr(entry.value) if isinstance(entry.value, str) else show(entry.value)
-    if rule[-1] not in ".?":
-        rule += "."
-    raise BadInput(f"{entry.origin}: {key} cannot be {shown[:80]}: {rule}")
+        raise refusal(error, values) from None

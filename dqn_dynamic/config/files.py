@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
 from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.settings import show
 
 MAX_FILE_BYTES = 256 * 1024
 _MAX_DEPTH = 10
@@ -52,6 +54,22 @@ class Entry:
 
 
 Layer = dict[str, Entry]  # by dotted key
+
+
+def refusal(error: ValidationError, values: Layer, prefix: str = "") -> BadInput:
+    """Says which of the `values`, whose keys begin with `prefix`, was wrong, and where it is."""
+    problem: Any = error.errors()[0]
+    if not problem["loc"]:  # Several settings do not fit together.
+        return BadInput(str(problem["ctx"]["error"]))
+    path = prefix + ".".join(map(str, problem["loc"]))
+    key = next(key for key in values if f"{path}.".startswith(f"{key}."))
+    entry = values[key]
+    rule = problem["msg"].replace("Input should", "it should") + "."
+    if problem["type"] == "literal_error":
+        choices = re.findall("'(.*?)'", problem["ctx"]["expected"])
+        rule += f" {suggest(str(entry.value), choices)}" if choices else ""
+    shown = repr(entry.value) if isinstance(entry.value, str) else show(entry.value)
+    return BadInput(f"{entry.origin}: {key} cannot be {shown[:80]}: {rule}")
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dqn_dynamic.component import Config
 from dqn_dynamic.config.files import read_text
 from dqn_dynamic.config.plan import counted
 from dqn_dynamic.errors import BadInput
-
-if TYPE_CHECKING:
-    from dqn_dynamic.training.model import Model
+from dqn_dynamic.games.transcript import RANDOM_MOVES, listed_openings, random_openings
 
 RANDOM = "random"
 _MOST_GAMES = 10**7
@@ -37,12 +35,10 @@ class Terms:
         if self.seed < 0 or not 0 < self.move_seconds <= 10**5:
             raise BadInput("seed takes 0 or more, and move-seconds above 0 up to 100,000.")
 
-    def drawn(self, model: "Model", rounds: int = 1) -> np.ndarray:
-        """The openings, as [rounds, pairs of games, moves]. None comes twice."""
-        from dqn_dynamic.games.transcript import RANDOM_MOVES, listed_openings, random_openings
-
-        game = model.game
-        facts = model.config.game_facts()
+    def drawn(self, config: Config, rounds: int = 1) -> np.ndarray:
+        """Different openings of the config's game, as [rounds, pairs of games, moves]."""
+        game = config.new_game()
+        facts = config.game_facts()
         pairs = (self.games or self.usual_games) // 2
         listed = None
         if self.openings != RANDOM:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from dqn_dynamic.errors import BadInput, suggest
 
+PathLike = str | Path
 Code = str | Path | Callable[..., Any]  # a file, or a function from a notebook
 
 TRAIN_OPTIONS = ("config_dir", "config_name", "code", "name", "out", "tracking_uri", "experiment")

@@ -18,7 +18,7 @@ from pydantic import ValidationError, create_model
 
 from dqn_dynamic.archive import digest
 from dqn_dynamic.component import Config, GameFacts, Measure, Own
-from dqn_dynamic.config.files import Entry, Layer, read_text
+from dqn_dynamic.config.files import Entry, Layer, read_text, refusal
 from dqn_dynamic.config.notebook import notebook_source
 from dqn_dynamic.config.options import Code
 from dqn_dynamic.errors import BadInput, describe, suggest
@@ -32,8 +32,8 @@ from dqn_dynamic.usercode.marks import (
     SCORING,
     Function,
     Mark,
+    declaring_function,
     mark_of,
-    signed_function,
 )
 from dqn_dynamic.usercode.sources import (
     DATA,
@@ -50,23 +50,10 @@ from dqn_dynamic.usercode.sources import (
 
 _PLUGGABLE = {key: field for key, field in SETTINGS.items() if kind_of(field)}
 # Settings, columns and curves that a name of the user's would be mistaken for.
-_TAKEN = {
-    *(key.partition(".")[0] for key in SETTINGS),
-    *(
-        *MEASURES,
-        "random",
-        "heuristic",
-        "own",
-        "facts",
-        "phases",
-        "compare",
-        "tune",
-        "hydra",
-        "defaults",
-    ),
-    *("weights_sha256", "cpu", "model", "code", "in_plan", "arm", "seeds", "failed", "episode"),
-    *("win_rate", "td_error", "nodes", "shock"),
-}
+_TAKEN = {*MEASURES, *(key.partition(".")[0] for key in SETTINGS)}
+_TAKEN |= {"random", "heuristic", "own", "facts", "phases", "compare", "tune", "hydra", "defaults"}
+_TAKEN |= {"weights_sha256", "cpu", "model", "code", "in_plan", "arm", "seeds", "failed", "episode"}
+_TAKEN |= {"win_rate", "td_error", "nodes", "shock"}
 _VARIABLE = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)'(\w+)'(?!\] = )""")
 
 
@@ -160,13 +147,7 @@ class OwnCode:
         try:
             return section(**given).model_dump()
         except ValidationError as error:
-            problem = error.errors()[0]
-            key = f"{name}.{problem['loc'][0]}"
-            rule = problem["msg"].replace("Input", "it")
-            entry = values[key]
-            raise BadInput(
-                f"{entry.origin}: {key} cannot be {entry.value!r:.80}: {rule}."
-            ) from None
+            raise refusal(error, values, f"{name}.") from None
 
     def _is_users(self, key: str, choice: Entry) -> bool:
         field = SETTINGS[key]
@@ -182,7 +163,7 @@ class OwnCode:
         name = function.__name__
         mark = mark_of(function)
         assert mark
-        code = getattr(signed_function(function), "__code__", None)
+        code = getattr(declaring_function(function), "__code__", None)
         origin = f"{source.path}, line {code.co_firstlineno}" if code else source.path
         measures = {"measure": [name], "opponent": [f"{name}_score"]}.get(mark.kind, mark.counters)
         taken = _TAKEN | self._components.keys() | {measure.name for measure in self.measures}
@@ -226,7 +207,7 @@ def _settings_of(function: Function, mark: Mark, origin: str) -> type[Section]:
                 f"{origin}: the default of {name} must be a number, true, false or text."
             )
     try:
-        hints = get_type_hints(signed_function(function), include_extras=True)
+        hints = get_type_hints(declaring_function(function), include_extras=True)
         fields: Any = {name: (hints.get(name, type(v)), v) for name, v in defaults.items()}
         section = create_model(function.__name__, __base__=Section, **fields)
         section.model_rebuild(force=True)

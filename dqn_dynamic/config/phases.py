@@ -74,4 +74,4 @@ def with_phases(
             if any(key in read for later, read in in_force.items() if later >= start):
                 value = in_force[start].get(key, by_start[start][key].value)
                 phases.setdefault(str(start), {})[key] = value
-    return config.model_copy(update={"phases": phases})
+    return config.changed(phases=phases)

@@ -33,7 +33,7 @@ class Arm:
     @classmethod
     def of(cls, config: Config, choices: dict[str, Any] | None = None) -> Self:
         """The arm that `config` belongs to, under the code that is installed now."""
-        config = config.model_copy(update={"seed": 0})
+        config = config.changed(seed=0)
         code = code_of(config)
         return cls(arm_id(config, code), code, config, choices or {})
 
@@ -52,7 +52,7 @@ class Arm:
         arms: dict[int, Arm] = {config.episodes: self}
         for start in config.phase_starts():
             phases = {key: changes for key, changes in config.phases.items() if int(key) < start}
-            before = config.model_copy(update={"phases": phases})
+            before = config.changed(phases=phases)
             arm = replace(self, id=arm_id(before, self.code), config=before)
             arms.setdefault(min(start, config.episodes), arm)
         return arms
@@ -83,7 +83,7 @@ class Trial:
 
     @property
     def config(self) -> Config:
-        return self.arm.config.model_copy(update={"seed": self.seed})
+        return self.arm.config.changed(seed=self.seed)
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,7 @@ from dqn_dynamic.config.files import (
     parse_sweep,
 )
 from dqn_dynamic.config.identity import is_read_by_training
-from dqn_dynamic.config.overrides import (
-    MAX_TRIALS,
-    key_of,
-    parse_axis,
-    parse_overrides,
-)
+from dqn_dynamic.config.overrides import MAX_TRIALS, key_of, parse_axis, parse_overrides
 from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.phases import changed_key, starts_too_late

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
-from dqn_dynamic.config.files import parse_sweep, read_text
+from dqn_dynamic.config.files import Entry, parse_sweep, read_text
 from dqn_dynamic.config.options import Request
 from dqn_dynamic.config.overrides import MAX_TRIALS, key_of
 from dqn_dynamic.config.own_code import changed_files, freeze, with_all_it_uses
@@ -25,7 +25,7 @@ from dqn_dynamic.config.plan import (
     plan_from_json,
 )
 from dqn_dynamic.config.planner import Planner
-from dqn_dynamic.config.question import MOST_BUDGET
+from dqn_dynamic.config.question import MOST_BUDGET, Question
 from dqn_dynamic.errors import BadInput, Damaged, Error, suggest
 from dqn_dynamic.usercode.sources import LISTED
 from dqn_dynamic.version import current_fingerprint, fingerprint, shipped_sweeps
@@ -99,6 +99,12 @@ def plan_trial(request: Request) -> Plan:
     else:
         name = _checked_name(request.name)
     return replace(plan, name=name, command=shlex.join(_words("train", request)))
+
+
+def asked_question(plan: Plan, request: Request) -> Question:
+    """The plan's own question, with what the request's options change in it."""
+    changes = {key: Entry(text, f"{key} {text}") for key, text in request.question().items()}
+    return plan.compare.changed(changes, plan.measures)
 
 
 def _owner_of(folder: Path) -> Path | None:

@@ -1,1 +1,1 @@
-"""The games. Each folder declares its settings, and holds its compiled rules."""
+"""The games. Each has its rules and its config in a file of its own."""

@@ -10,20 +10,23 @@ A compiled game lies on one 8×8 grid, and a move is the square that the disc la
 """
 
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+
+from dqn_dynamic.component import GameFacts
 
 BLACK = 0
 WHITE = 1
 COLOURS = ("black", "white")
 NO_MOVE = -1
+MOST_ACTIONS = 64  # one for each bit of a bitboard
 
 
 class Position(NamedTuple):
     """Seen by the side to move, after any forced pass."""
 
-    own: Any  # bitboard; `PythonGame` has other uses for this and the next
+    own: int  # bitboard
     other: int  # bitboard
     legal: int  # bitboard, empty once the game is over
     player: int  # BLACK or WHITE: whose discs `own` are
@@ -50,14 +53,11 @@ class Game(Protocol):
     def heuristic(self, position: Position, move: int) -> float:
         """How much the fixed opponent likes a move."""
 
-    def plane_count(self) -> int:
-        """How many planes of 64 inputs a position has."""
-
-    def grid(self) -> list[list[int]]:
-        """The squares in use, as rows from the top of a drawing down, if it has squares."""
+    def facts(self) -> GameFacts:
+        """Its sizes, and its squares if it has any."""
 
     def symmetries(self) -> np.ndarray:
-        """int[n, 64]: where each square goes under each symmetry of the rules."""
+        """int[n, 64]: where each square goes under each symmetry, if the game has squares."""
 
     def notation(self, move: int) -> str:
         """The move as a transcript has it. All moves of a game are equally long."""

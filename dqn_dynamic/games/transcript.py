@@ -11,7 +11,7 @@ from dqn_dynamic.compiled.bits import squares, unpack
 from dqn_dynamic.compiled.random import Purpose, pick, stream
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.games.base import BLACK, COLOURS, NO_MOVE, Game, Position
-from dqn_dynamic.games.python.game import PythonGame
+from dqn_dynamic.games.python import PythonGame
 
 DISCS = ("X", "O")
 _PASS = "@"
@@ -76,14 +76,14 @@ def replay(game: Game, transcript: str) -> list[Position]:
 
 def planes_of(game: Game, position: Position) -> np.ndarray:
     """float32[planes, 8, 8], indexed by plane, rank and file."""
-    planes = np.zeros((game.plane_count(), 2), np.int64)
+    planes = np.zeros((game.facts().plane_count, 2), np.int64)
     game.fill_planes(position, planes)
     return unpack(planes)
 
 
 def draw(game: Game, cell: Callable[[int], str], width: int = 2) -> list[str]:
     """The lines of a board, in which `cell` gives each square's text of up to `width` letters."""
-    grid = game.grid()
+    grid = game.facts().grid
     header = " " + "".join(file.rjust(width) for file in "abcdefgh"[: len(grid[0])])
     rows = (f"{row[0] // 8 + 1}" + "".join(cell(at).rjust(width) for at in row) for row in grid)
     return [header, *rows]
@@ -106,7 +106,7 @@ def draw_board(
     return draw(game, lambda square: marks.get(square, "."), 6 if values else 2)
 
 
-def random_openings(game: Game, count: int, seed: int, length: int = RANDOM_MOVES) -> np.ndarray:
+def random_openings(game: Game, count: int, seed: int, length: int) -> np.ndarray:
     """int64[count, moves]: different openings of random moves, which the seed fixes."""
     rng = stream(seed, Purpose.OPENINGS)
     openings: dict[bytes, list[int]] = {}
@@ -130,9 +130,7 @@ def random_openings(game: Game, count: int, seed: int, length: int = RANDOM_MOVE
 
 def _key(game: Game, position: Position) -> bytes:
     """It is the same for the same position. A Python game's states may not be comparable."""
-    if isinstance(game, PythonGame):
-        return planes_of(game, position).tobytes() + bytes([position.player])
-    return np.array(position).tobytes()
+    return planes_of(game, position).astype(np.int8).tobytes() + bytes([position.player])
 
 
 def listed_openings(game: Game, text: str, name: str) -> np.ndarray:
@@ -147,7 +145,7 @@ def listed_openings(game: Game, text: str, name: str) -> np.ndarray:
         except BadInput as error:
             raise BadInput(f"{name}, line {number}: {error} {_ONE_A_LINE}") from None
         if played and not played[-1][1].legal:
-            raise BadInput(f"{name}, line {number}: that game is over, so it is no opening.")
+            raise BadInput(f"{name}, line {number}: that is a finished game, not an opening.")
         if played:
             openings.setdefault(_key(game, played[-1][1]), [move for move, _ in played])
     if not openings:

@@ -5,11 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Damaged
-
-Arrays = dict[str, np.ndarray]
 
 _WIDE = 4096  # columns, from which a table is worth trimming
 

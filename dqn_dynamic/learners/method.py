@@ -2,7 +2,7 @@
 
 examples/one_file/dynamic_q_network.py is the same method in NumPy, and docs/method.md says which
 choices are the paper's. Every decision is made here. The tuned parts that carry them out are in
-`soinn.graph` (distances and edges), `qnetwork` (the layers) and `dynamic.features` (the planes).
+`soinn.graph` (distances and edges), `qnetwork` (the layers) and `dynamic` (the planes).
 
 At each move, a learner:
   1. reads each SOINN's features of the position (`similarities`), and values the legal moves;

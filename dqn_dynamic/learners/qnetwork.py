@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dqn_dynamic.compiled import padded, row_width
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import first, rest
-from dqn_dynamic.compiled.jit import jitable_method, method
+from dqn_dynamic.compiled.jit import method
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.compiled.vectors import (
     Sparse,
@@ -17,11 +17,13 @@ from dqn_dynamic.compiled.vectors import (
     copy,
     dot,
     floats,
+    padded,
+    row_width,
     sparse,
     sum_rows,
 )
 from dqn_dynamic.component import Config
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, trimmed
+from dqn_dynamic.learners.base import arrays_in, overwrite, trimmed
 from dqn_dynamic.learners.method import td_step
 
 
@@ -74,59 +76,6 @@ class Features(Protocol):
 
     def load(self, model: Arrays) -> None:
         """Take over their part of a stored model."""
-
-
-class RawFeatures(NamedTuple):
-    """The simplest `Features`: the planes' squares as they are, numbered 64 * plane + square."""
-
-    seen: Sparse
-    kept: Sparse
-
-    @method
-    def enter_episode(self, episode: int) -> None:
-        pass
-
-    @method
-    def encode(self, planes: np.ndarray) -> None:
-        self.seen.length[0] = 0
-        for plane in range(len(planes)):
-            for side in range(2):
-                board = planes[plane, side]
-                while board:
-                    self.seen.push(64 * plane + first(board), 1.0 - 2 * side)
-                    board = rest(board)
-
-    @method
-    def adapt(self, planes: np.ndarray) -> bool:
-        self.kept.assign(self.seen)
-        return False
-
-    @method
-    def restructure(self, weights: np.ndarray, bias: np.ndarray, learning_rate: float) -> None:
-        pass
-
-    @jitable_method
-    def direction(self) -> tuple[Sparse, float]:
-        return self.kept, 1.0
-
-    @method
-    def write_counters(self, row: np.ndarray) -> None:
-        pass
-
-    def shape(self) -> FeatureShape:
-        inputs = len(self.seen.values)
-        return FeatureShape(inputs // 64, inputs, dense=False, grows=False)
-
-    def model(self) -> Arrays:
-        return {}
-
-    def load(self, model: Arrays) -> None:
-        pass
-
-
-def raw_features(planes: int) -> RawFeatures:
-    """The squares of that many planes."""
-    return RawFeatures(sparse(64 * planes), sparse(64 * planes))
 
 
 class FirstLayer(NamedTuple):

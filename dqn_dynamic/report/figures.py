@@ -14,6 +14,7 @@ from matplotlib.figure import Figure, SubFigure
 from dqn_dynamic import archive
 from dqn_dynamic.analysis.intervals import mean_and_margin
 from dqn_dynamic.analysis.verdicts import Verdict
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.component import MEASURED
 from dqn_dynamic.config.panels import Panel, colours
 from dqn_dynamic.config.plan import NAMED_AXES, Arm
@@ -22,7 +23,7 @@ from dqn_dynamic.report.canvas import Style, add_grid, add_legend, line_styles, 
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.report.tables import scale_of
 from dqn_dynamic.settings import show
-from dqn_dynamic.store.curves import Arrays, read_sampled, sample_steps
+from dqn_dynamic.store.curves import read_sampled, sample_steps
 from dqn_dynamic.store.ledger import ArmLedger, Ledger
 from dqn_dynamic.store.results import Comparison
 from dqn_dynamic.store.table import Row, to_csv
@@ -178,11 +179,9 @@ class Figures:
         self, drawn: Drawn, axes: Any, panel: Panel, curve: str, by_time: bool = False
     ) -> None:
         """Draws each arm's mean with its band, and a dotted line where a phase starts."""
-        for start in {start for arm in panel.arms for start in arm.config.phase_starts()}:
-            if not by_time:
-                axes.axvline(
-                    start, color="grey", linestyle=":", linewidth=0.9, gid=f"phase-{start}"
-                )
+        starts = {start for arm in panel.arms for start in arm.config.phase_starts()}
+        for start in () if by_time else sorted(starts):
+            axes.axvline(start, color="grey", linestyle=":", linewidth=0.9, gid=f"phase-{start}")
         for index, arm in enumerate(panel.arms):
             if not self._has_curve(arm, curve):
                 continue

@@ -7,6 +7,7 @@ from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
 from dqn_dynamic.config.plan import Arm, counted
 from dqn_dynamic.config.question import Question
+from dqn_dynamic.errors import quoted
 from dqn_dynamic.report.summary import Summary, unseen_percent
 from dqn_dynamic.report.tables import Number, difference, scale_of, text
 from dqn_dynamic.settings import show
@@ -154,7 +155,7 @@ def _tuned_values(summary: Summary) -> str:
     tuned.sort(key=lambda arm: ranks.get(arm.label, len(ranks)))
     clauses = [
         ", ".join(f"{key}={show(value)}" for key, value in arm.winning_values.items())
-        + f" for {_quoted(arm.label)}"
+        + f" for {quoted(arm.label)}"
         for arm in tuned
     ]
     if len(clauses) > _MOST_NAMES:
@@ -162,7 +163,7 @@ def _tuned_values(summary: Summary) -> str:
     sentences = [f"Tuning chose {'; '.join(clauses)}."] if clauses else []
     for arm_id, count in Counter(arm.ends_as for arm in ledger.arms).items():
         if arm_id and count > 1:
-            names = _listed([_quoted(a.label) for a in ledger.arms if a.ends_as == arm_id], "arm")
+            names = _listed([quoted(a.label) for a in ledger.arms if a.ends_as == arm_id], "arm")
             sentences.append(f"{names} now have the same settings, and run as one arm.")
     return " ".join(sentences)
 
@@ -170,7 +171,7 @@ def _tuned_values(summary: Summary) -> str:
 def _strongest_player(results: Results) -> str:
     if not (tournament := results.tournament):
         return ""
-    first, second = (_quoted(tournament.entrants[player].label) for player in tournament.order[:2])
+    first, second = (quoted(tournament.entrants[player].label) for player in tournament.order[:2])
     best, next_best = (tournament.ratings[player] for player in tournament.order[:2])
     rating = text(Number(best.value, 0, is_signed=True))
     sentence = f"The strongest player of the tournament is {first} ({rating} Elo)"
@@ -196,11 +197,7 @@ def _references(results: Results, comparisons: list[Comparison]) -> str:
 
 
 def _name(results: Results, arm: Arm) -> str:
-    return _quoted(results.plan.label(arm))
-
-
-def _quoted(label: str) -> str:
-    return f"“{label}”" if "," in label else label
+    return quoted(results.plan.label(arm))
 
 
 def _is(count: int) -> str:

@@ -4,9 +4,8 @@ A checkpoint is the latest snapshot. Beside it is a file of *segments*, each of 
 curves of one slice. Neither a slice nor a save costs more as the trial gets longer.
 """
 
-import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,11 +16,8 @@ from dqn_dynamic import archive
 from dqn_dynamic.archive import Meta
 from dqn_dynamic.config.identity import TRAINING_DIGITS
 from dqn_dynamic.config.plan import Trial
-from dqn_dynamic.errors import Damaged
-from dqn_dynamic.store.curves import SEGMENT_HEADER, Arrays, curves_file, saved_segments
+from dqn_dynamic.store.curves import SEGMENT_HEADER, curves_file, read_records, saved_segments
 from dqn_dynamic.store.inventory import Failure, Inventory, Result, check_holds, read_trial
-
-DELETIONS = "deletion_record"  # It has a row for each deletion, which begins with its episode.
 
 
 @dataclass(frozen=True)
@@ -99,7 +95,7 @@ class Checkpoint:
 
     def curves(self) -> bytes:
         """An archive of the curves so far, or nothing before the first episode."""
-        return archive.pack({}, _joined(self._segments)) if self.episode else b""
+        return archive.pack({}, self._joined_curves()) if self.episode else b""
 
     def save(self) -> None:
         """Writes the checkpoint, if the trial has moved on since the last time."""
@@ -120,7 +116,7 @@ class Checkpoint:
         """Writes the result, whose last slice has been taken, and removes the checkpoint."""
         self._folder.check_in_place()
         path = self._folder.result(self._trial.name)
-        curves = ((f"curves/{name}", array) for name, array in _joined(self._segments))
+        curves = ((f"curves/{name}", array) for name, array in self._joined_curves())
         archive.write(path, self.snapshot, curves)
         self._replace_checkpoint(None)
         return Result.read(path, archive.read_meta(self.snapshot))
@@ -134,14 +130,20 @@ class Checkpoint:
         archive.write(path, archive.versioned_json(record | {"reason": reason, "trace": trace}))
         return Failure(path, reason, diverged)
 
-    def _segments(self) -> Iterator[bytes]:
-        yield from saved_segments(self._path, self._saved_episode)
-        yield from (data for _, data in self._unsaved)
+    def _joined_curves(self) -> Iterator[tuple[str, np.ndarray]]:
+        """One curve at a time, since all those of a long trial take hundreds of MB."""
+
+        def segments() -> Iterator[bytes]:
+            yield from saved_segments(self._path, self._saved_episode)
+            yield from (data for _, data in self._unsaved)
+
+        for name in archive.array_names(next(segments())):
+            yield name, np.concatenate([archive.read_array(data, name) for data in segments()])
 
     def _resume(self, trial: Trial, path: Path) -> bool:
         meta = read_trial(path, verify=True)
         check_holds(trial, meta, path, skip=("episodes", "evaluation."))
-        self._unsaved = [(meta["episode"], archive.pack({}, _records(path)))]
+        self._unsaved = [(meta["episode"], archive.pack({}, read_records(path)))]
         self.snapshot = read_snapshot(path)
         self.episode = meta["episode"]
         return True
@@ -161,16 +163,6 @@ def read_snapshot(path: Path) -> bytes:
     return archive.pack(read_trial(path), {name: archive.read_array(path, name) for name in names})
 
 
-def read_curves(path: Path) -> Arrays:
-    """The records of a result or a checkpoint that have a row for each episode."""
-    return {name: rows for name, rows in _records(path) if name != DELETIONS}
-
-
-def read_deletions(path: Path) -> np.ndarray | None:
-    """[deletions, columns], if the trial recorded them."""
-    return next((rows for name, rows in _records(path) if name == DELETIONS), None)
-
-
 def files_of(path: Path) -> list[Path]:
     """A trial's file, with the curves beside it if it is a checkpoint."""
     return [file for file in (path, curves_file(path)) if file.exists()]
@@ -179,24 +171,3 @@ def files_of(path: Path) -> list[Path]:
 def remove(path: Path) -> None:
     for file in files_of(path):
         file.unlink()
-
-
-def _records(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """Of a result, or of a checkpoint as far as its snapshot."""
-    names = [name for name in archive.array_names(path) if name.startswith("curves/")]
-    if names or path.parent.name != "checkpoints":
-        yield from ((n.removeprefix("curves/"), archive.read_array(path, n)) for n in names)
-        return
-    episode = archive.read_meta(path)["episode"]
-    try:
-        for name, rows in _joined(partial(saved_segments, path, episode)):
-            yield name, rows[rows[:, 0] <= episode] if name == DELETIONS else rows[:episode]
-    except (Damaged, FileNotFoundError, struct.error):
-        path.stat()  # If the trial has just ended, both files are gone, and neither is damaged.
-        raise Damaged(f"{path} is damaged (its curves are cut short or unreadable)") from None
-
-
-def _joined(segments: Callable[[], Iterable[bytes]]) -> Iterator[tuple[str, np.ndarray]]:
-    """One curve at a time, since all those of a long trial take hundreds of MB."""
-    for name in archive.array_names(next(iter(segments()))):
-        yield name, np.concatenate([archive.read_array(data, name) for data in segments()])

@@ -1,26 +1,23 @@
 """From per-episode records to the curves that people look at."""
 
-import io
 import math
 import struct
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from dqn_dynamic import archive
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.errors import Damaged
 
-Arrays = dict[str, np.ndarray]
-
 # Before each segment of a checkpoint's curves file: its last episode, and its size in bytes.
 SEGMENT_HEADER = struct.Struct("<QQ")
+DELETIONS = "deletion_record"  # It has a row for each deletion, which begins with its episode.
+
 _AVERAGED = {"won": "win_rate", "td_error": "td_error"}  # a record, and the curve of its means
-_BLOCK_BYTES = 2**20
 
 
 def sample_steps(config: Config, points: int) -> np.ndarray:
@@ -29,7 +26,7 @@ def sample_steps(config: Config, points: int) -> np.ndarray:
     Under `measure_every`, as many again of the episodes that were measured are among them.
     """
     steps = _evenly_spaced(config.episodes, points)
-    if 0 < (period := config.measure_every) <= config.episodes:
+    if period := config.measure_every:
         return np.union1d(steps, period * _evenly_spaced(config.episodes // period, points))
     return steps
 
@@ -39,11 +36,11 @@ def _evenly_spaced(last: int, points: int) -> np.ndarray:
     return np.unique(np.append(np.arange(stride, last, stride), last))
 
 
-def sampled(records: Arrays, steps: np.ndarray, config: Config) -> Arrays:
-    """A trial's curves at some episodes.
+def read_sampled(path: Path, steps: np.ndarray, config: Config) -> Arrays:
+    """A trial's curves at some episodes. It holds only a few MB at a time, however long they are.
 
     Args:
-        records: Arrays of shape (episodes, ...), by name.
+        path: A result, or a checkpoint that has reached the last of the steps.
         steps: Ascending episode numbers, counted from 1, of shape (points,).
         config: The trial's settings, which give the window and the learner's own curves.
 
@@ -51,39 +48,6 @@ def sampled(records: Arrays, steps: np.ndarray, config: Config) -> Arrays:
         `win_rate`, `td_error`, `seconds`, the learner's curves and those of `measure_every`, each
         of shape (points,). A curve is NaN where it has no value.
     """
-    return _sample_blocks(iter(records.items()), steps, config)
-
-
-def read_sampled(path: Path, steps: np.ndarray, config: Config) -> Arrays:
-    """As `sampled`, from a result or a checkpoint that has reached the last of the steps.
-
-    It holds only a few MB of the records at a time, however long the trial is.
-    """
-    try:
-        return _sample_blocks(_stored_blocks(path, int(steps[-1])), steps, config)
-    except (BadZipFile, EOFError, ValueError, struct.error, zlib.error) as error:
-        raise Damaged(f"{path} is damaged ({error})") from None
-
-
-def curves_file(checkpoint: Path) -> Path:
-    """The file beside a checkpoint that holds its segments."""
-    return checkpoint.with_suffix(".curves")
-
-
-def saved_segments(checkpoint: Path, last_episode: int) -> Iterator[bytes]:
-    """The archives of a checkpoint's curves, one for each slice, as far as that episode."""
-    if last_episode:
-        with curves_file(checkpoint).open("rb") as file:
-            episode = 0
-            while episode < last_episode:
-                episode, size = SEGMENT_HEADER.unpack(file.read(SEGMENT_HEADER.size))
-                yield file.read(min(size, 1 << 31))  # A damaged header could ask for any size.
-
-
-def _sample_blocks(
-    blocks: Iterator[tuple[str, np.ndarray]], steps: np.ndarray, config: Config
-) -> Arrays:
-    """Each record may come in several blocks, in the order of their episodes."""
     # A point covers the window, or all since the point before, so that no game is left out.
     starts = np.minimum(np.maximum(steps - config.evaluation.window, 0), np.append(0, steps)[:-1])
     picked = defaultdict(list)
@@ -91,7 +55,7 @@ def _sample_blocks(
     sums_at_steps = {name: np.zeros(len(steps)) for name in _AVERAGED}
     running_sum = dict.fromkeys(_AVERAGED, 0.0)
     episodes_seen: Counter[str] = Counter()
-    for name, block in blocks:
+    for name, block in _stored_blocks(path, int(steps[-1])):
         first = episodes_seen[name]
         last = first + len(block)
         episodes_seen[name] = last
@@ -112,27 +76,42 @@ def _sample_blocks(
         return curves | {curve.name: curve.of(rows) for curve in config.curves}
 
 
-def _stored_blocks(path: Path, last_episode: int) -> Iterator[tuple[str, np.ndarray]]:
+def read_records(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Each record of a result, or of a checkpoint as far as its snapshot, with its name.
+
+    All but DELETIONS have a row for each episode. Together they can take hundreds of MB.
+    """
+    episode = archive.read_meta(path)["episode"]
+    for name in dict.fromkeys(name for name, _ in _stored_blocks(path, 1)):
+        rows = np.concatenate([block for _, block in _stored_blocks(path, episode, name)])
+        yield name, rows[rows[:, 0] <= episode] if name == DELETIONS else rows[:episode]
+
+
+def curves_file(checkpoint: Path) -> Path:
+    """The file beside a checkpoint that holds its segments."""
+    return checkpoint.with_suffix(".curves")
+
+
+def saved_segments(checkpoint: Path, last_episode: int) -> Iterator[bytes]:
+    """The archives of a checkpoint's curves, one for each slice, as far as that episode."""
+    if last_episode:
+        with curves_file(checkpoint).open("rb") as file:
+            episode = 0
+            while episode < last_episode:
+                episode, size = SEGMENT_HEADER.unpack(file.read(SEGMENT_HEADER.size))
+                yield file.read(min(size, 1 << 31))  # A damaged header could ask for any size.
+
+
+def _stored_blocks(
+    path: Path, last_episode: int, name: str = ""
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The records, or the one with that name, each in blocks in the order of their episodes."""
     if path.parent.name != "checkpoints" or "curves/won" in archive.array_names(path):
-        yield from _zipped_blocks(path, "curves/")
+        yield from archive.read_blocks(path, "curves/", name)
         return
-    if not curves_file(path).exists() and path.exists():
-        raise ValueError("its curves are missing")
-    for segment in saved_segments(path, last_episode):
-        yield from _zipped_blocks(io.BytesIO(segment), "")
-
-
-def _zipped_blocks(source: Path | io.BytesIO, prefix: str) -> Iterator[tuple[str, np.ndarray]]:
-    with ZipFile(source) as members:
-        for member in members.namelist():
-            if member.startswith(prefix) and member.endswith(".npy"):
-                with members.open(member) as file:
-                    np.lib.format.read_magic(file)
-                    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-                    row_bytes = max(1, dtype.itemsize * math.prod(shape[1:]))
-                    block_rows = max(1, _BLOCK_BYTES // row_bytes)
-                    for first in range(0, shape[0], block_rows):
-                        rows = min(block_rows, shape[0] - first)
-                        block = np.frombuffer(file.read(rows * row_bytes), dtype)
-                        name = member.removeprefix(prefix).removesuffix(".npy")
-                        yield name, block.reshape(rows, *shape[1:])
+    try:
+        for segment in saved_segments(path, last_episode):
+            yield from archive.read_blocks(segment, "", name)
+    except (Damaged, FileNotFoundError, struct.error):
+        path.stat()  # If the trial has just ended, both files are gone, and neither is damaged.
+        raise Damaged(f"{path} is damaged (its curves are cut short or unreadable)") from None

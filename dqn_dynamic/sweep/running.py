@@ -2,18 +2,40 @@
 
 from collections import Counter
 from contextlib import closing
+from typing import Any
 
+from dqn_dynamic.config.options import PathLike, Request
 from dqn_dynamic.config.plan import Plan, Trial, TuningPlan, counted
+from dqn_dynamic.config.request import plan_sweep, plan_trial, results_folder
 from dqn_dynamic.report.words import trials_finished, trials_spent
 from dqn_dynamic.store.adoption import adopt, check_same_sweep, open_for_training
 from dqn_dynamic.store.checkpoints import Starts
+from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.ledger import Ledger
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.store.table import write_tables
 from dqn_dynamic.sweep.launch import Launch, local_workers
 from dqn_dynamic.sweep.progress import Display, Progress
+from dqn_dynamic.sweep.scheduler import InProcessPool
 from dqn_dynamic.sweep.trials import SeedBySeed, TrialAgenda
 from dqn_dynamic.training.worker import compiled_marker
+
+
+def prepare_sweep(sweep: PathLike, request: Request, **launching: Any) -> tuple[Plan, Launch]:
+    """Checks and plans a sweep, and writes nothing. `launching` goes to `Launch`."""
+    plan = plan_sweep(str(sweep), request)
+    if request.style:
+        from dqn_dynamic.report.canvas import check_style
+
+        check_style(plan.style, str(request.style))
+    folder = SweepFolder(results_folder(str(sweep), request) / plan.name)
+    return plan, Launch(folder, request, **launching)
+
+
+def prepare_trial(request: Request) -> tuple[Plan, Launch]:
+    """Checks and plans one trial to run in this process, and writes nothing."""
+    plan = plan_trial(request)
+    return plan, Launch(SweepFolder(request.root / plan.name), request, new_pool=InProcessPool)
 
 
 def check_folder(plan: Plan, launch: Launch) -> None:

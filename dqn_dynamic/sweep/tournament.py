@@ -78,7 +78,7 @@ class MatchAgenda:
             if is_local or model:  # A cluster's nodes may have an engine that this machine lacks.
                 with open_player(opponent, first.config, self.terms.move_seconds):
                     pass
-        self.openings = self.terms.drawn(first, self.rounds)
+        self.openings = self.terms.drawn(first.config, self.rounds)
 
     def model(self, player: int, round_number: int) -> bytes:
         """The archive of a player's model in that round, or nothing if it is no model."""

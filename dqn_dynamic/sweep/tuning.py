@@ -18,8 +18,8 @@ from optuna.trial import create_trial
 from scipy.stats import norm, rankdata
 
 from dqn_dynamic import archive
-from dqn_dynamic.component import Config, Measure, Own
-from dqn_dynamic.config.arms import ArmDraft
+from dqn_dynamic.component import Config, Measure
+from dqn_dynamic.config.arms import ArmDraft, ArmMaker
 from dqn_dynamic.config.files import Entry
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import TUNED_FILE, Arm, Plan, Recipe, Trial, TuningPlan
@@ -118,14 +118,10 @@ class Search:
         except BadInput:
             self._tried.append((point, point, None))
             return
-        config = draft.config
-        changes: dict[str, Any] = {"variant": "candidate"}  # Several arms may ask for one trial.
+        config = draft.config.changed(variant="candidate")  # Several arms may ask for one trial.
         if not self.measure.uses_final_games:
-            kept = {k: v for k, v in config.own.settings.items() if k not in config.own.scoring}
-            changes["own"] = Own(settings=kept, training=config.own.training)
-            changes["measure_every"] = 0
-            changes["evaluation"] = config.evaluation.model_copy(update={"final_games": 2})
-        trial = Trial(Arm.of(config.model_copy(update=changes)), SEEDS[len(self._tried)])
+            config = config.without_scoring()
+        trial = Trial(Arm.of(config), SEEDS[len(self._tried)])
         self._tried.append((point, {k: point[k] for k in point if k in draft.read_keys}, trial))
 
     def _score(self, trial: Trial | None) -> float | None:
@@ -247,11 +243,12 @@ class Tune:
     def _sweep_file(self, winners: dict[Arm, Config]) -> str:
         """An ordinary one, which needs no config folder. It has the plan's seeds and question."""
         plan = self._plan
+        maker = Planner(Recipe("", "", code=self._recipe.code), "", ()).maker
         variants = {}
         for number, (arm, config) in enumerate(winners.items()):
             name = plan.label(arm)
             name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}… {number}"
-            variants[name] = self._variant(name, config)
+            variants[name] = self._variant(name, config, maker)
         sweep = {
             "question": f"{plan.question} Each arm is tuned.".strip(),
             "code": [f"code/{path}" for path in listed_paths(self._recipe.code)],
@@ -273,13 +270,9 @@ class Tune:
         }
         return _as_yaml(sweep | {"compare": {k: v for k, v in compare.items() if v}})
 
-    def _variant(self, name: str, config: Config) -> dict[str, Any]:
+    def _variant(self, name: str, config: Config, maker: ArmMaker) -> dict[str, Any]:
         """What an entry of this name under `variants` has to say to give `config`."""
-        maker = Planner(Recipe("", "", code=self._recipe.code), "", ()).maker
-        # A game or a learner of the user's is chosen by the name of its class.
-        chosen = {
-            kind: getattr(config, f"own_{kind}", getattr(config, kind)) for kind in COMPONENTS
-        }
+        chosen = {kind: config.chosen(kind) for kind in COMPONENTS}
         point = {kind: Entry(choice, "") for kind, choice in chosen.items()}
         if name in maker.options("variant"):
             point["variant"] = Entry(name, "")

@@ -1,4 +1,4 @@
-"""Stop signals, and the child processes that talk to Ray and MLflow on the driver's behalf.
+"""Stop signals, and child processes, such as those that talk to Ray and MLflow for the driver.
 
 Either library can hang, crash the process that calls it, or print, and none of that must reach the
 driver. A child learns of the driver's death, even by SIGKILL, from the end of their connection.
@@ -6,21 +6,23 @@ driver. A child learns of the driver's death, even by SIGKILL, from the end of t
 
 import json
 import os
+import pkgutil
 import queue
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryFile
 from typing import IO, Any, NamedTuple
 
 import psutil
 
-from dqn_dynamic.errors import Error
+from dqn_dynamic.errors import BadInput, Error, describe
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 CLOSED = "closed"
@@ -162,3 +164,51 @@ def kill_descendants() -> None:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
         psutil.wait_procs(children, timeout=0.05)
+
+
+def call_in_child(
+    function: Callable[..., Any],
+    *arguments: Any,
+    environment: Mapping[str, str] = os.environ,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Any:
+    """What a function returns in a new process, or None on a stop. Values travel as JSON.
+
+    What it raises becomes BadInput, and a process that ends without an answer ChildProcessError.
+    """
+    with NamedTemporaryFile() as file, TemporaryFile() as log:
+        exchange = Path(file.name)
+        exchange.write_text(json.dumps([f"{function.__module__}:{function.__name__}", arguments]))
+        command = [sys.executable, "-B", "-P", "-m", __name__, file.name]
+        output: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": log}
+        with subprocess.Popen(command, env=environment, **output) as child:
+            while child.returncode is None and not should_stop():
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.1)
+            child.kill()
+        if should_stop():
+            return None
+        if not isinstance(answer := json.loads(exchange.read_text()), dict):
+            raise ChildProcessError(last_words(log))
+    if "error" in answer:
+        raise BadInput(answer["error"])
+    return answer["result"]
+
+
+def last_words(log: IO[bytes]) -> str:
+    """The end of a child's output, on one line."""
+    log.seek(max(0, log.seek(0, os.SEEK_END) - 400))
+    return " ".join(log.read().decode(errors="replace").split())
+
+
+def _answer_call(exchange: Path) -> None:
+    name, arguments = json.loads(exchange.read_text())
+    try:
+        answer = {"result": pkgutil.resolve_name(name)(*arguments)}
+    except Exception as error:
+        answer = {"error": describe(error)}
+    exchange.write_text(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    _answer_call(Path(sys.argv[1]))

@@ -16,6 +16,7 @@ import yaml
 
 from dqn_dynamic import archive
 from dqn_dynamic.analysis.intervals import mean_and_margin
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.config.identity import TRAINING_DIGITS, is_read_by_training
 from dqn_dynamic.config.plan import Arm, Trial
@@ -24,7 +25,7 @@ from dqn_dynamic.report.build import current_page
 from dqn_dynamic.report.words import failures, interval, verdicts
 from dqn_dynamic.settings import nest, show
 from dqn_dynamic.store.adoption import leftover_label, leftovers
-from dqn_dynamic.store.curves import Arrays, read_sampled, sample_steps
+from dqn_dynamic.store.curves import read_sampled, sample_steps
 from dqn_dynamic.store.inventory import Failure, Inventory, Result
 from dqn_dynamic.store.ledger import ArmLedger, Candidate
 from dqn_dynamic.store.results import Results

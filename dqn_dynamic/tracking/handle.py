@@ -3,10 +3,8 @@
 Only other processes import MLflow, so nothing here can hold training up.
 """
 
-import json
 import shlex
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -15,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from dqn_dynamic.errors import BadInput, describe, redact
+from dqn_dynamic.errors import BadInput, redact
 from dqn_dynamic.store.folder import Say, SweepFolder
-from dqn_dynamic.system.processes import CLOSED, Child, Stop
+from dqn_dynamic.system.processes import CLOSED, Child, Stop, call_in_child
 from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.stores import Store, mlflow_environment
 
@@ -132,15 +130,13 @@ def fetch_model(run_id: str, out: Path, store: Store, into: Path) -> Path:
         raise BadInput(
             f"There is no {embedded.database(out)} to look run {run_id} up in. Use --out."
         )
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        input=json.dumps([run_id, str(out), store.uri, str(into)]),
-        env=mlflow_environment(),
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise BadInput(f"Cannot fetch run {run_id}: {redact(done.stdout.strip(), store.uri or '')}")
+    try:
+        places = run_id, str(out), store.uri, str(into)
+        call_in_child(_download, *places, environment=mlflow_environment())
+    except BadInput as error:
+        raise BadInput(
+            f"Cannot fetch run {run_id}: {redact(str(error), store.uri or '')}"
+        ) from None
     if not (models := sorted(into.rglob("*.npz"))):
         raise BadInput(f"Run {run_id} has no model. Choose the run of one finished seed.")
     return models[0]
@@ -150,11 +146,3 @@ def _download(run_id: str, out: str, uri: str | None, into: str) -> None:
     client = Store(uri).open(Path(out), print)
     for file in client.list_artifacts(client.get_run(run_id).info.run_id, "model"):
         client.download_artifacts(run_id, file.path, into)
-
-
-if __name__ == "__main__":
-    try:
-        _download(*json.load(sys.stdin))
-    except Exception as error:
-        print(describe(error))
-        sys.exit(1)

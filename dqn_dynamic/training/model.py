@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from dqn_dynamic import archive
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, pick, stream, uniform
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.games.base import Player, Position
-from dqn_dynamic.learners.base import Arrays, prefixed, square_places
+from dqn_dynamic.learners.base import prefixed, square_places
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.matches import chunks, series
-from dqn_dynamic.training.players import HEURISTIC, RANDOM, FunctionPlayer, greedy
+from dqn_dynamic.training.players import OPPONENTS, FunctionPlayer, greedy
 from dqn_dynamic.usercode.loading import load
 from dqn_dynamic.usercode.marks import mark_of
 
@@ -158,9 +159,6 @@ class FinalGames:
         """`progress` is that of the same model under the same `evaluation` settings, if any."""
         self._config = config
         self._seconds_per_game = 0.0
-        self._built_in = {"random": (RANDOM, 0.0)}  # with either side's chance of a random move
-        if config.game_facts().has_heuristic:
-            self._built_in["heuristic"] = HEURISTIC, config.evaluation.noise
         self.progress = progress or {
             "rng": int(stream(config.seed, Purpose.FINAL_GAMES)[0]),
             "seconds": 0.0,
@@ -176,31 +174,39 @@ class FinalGames:
                 rng = stream(config.seed, Purpose.LATER_GAMES)
                 tally = _empty_tally() | {"code": code, "rng": int(rng[0])}
             self.progress["own"][name] = tally
+        built_in = OPPONENTS if config.game_facts().has_heuristic else ["random"]
+        self._tallies = {name: self.progress[name] for name in built_in} | self.progress["own"]
 
     def play(self, model: Model, should_pause: Callable[[], bool]) -> bool:
         """Play on until `should_pause` says so. Returns whether the last game has been played."""
-        games = self._config.evaluation.final_games
-        noise = self._config.evaluation.noise
-        for name, (opponent, chance) in self._built_in.items():
-            tally = self.progress[name]
-            for _, stop in chunks(tally["games"], games):
-                began = time.thread_time()
-                self._play_until(stop, model, opponent, chance, tally, self.progress)
-                self.progress["seconds"] += time.thread_time() - began
-                if should_pause():
-                    return self.games_left() == 0
-        for name, tally in self.progress["own"].items():
-            player = FunctionPlayer(self._config.bound_function(name))
-            # One game can take seconds, so a chunk may be as short as that.
-            for _, stop in chunks(tally["games"], games, smallest=1):
-                self._play_until(stop, model, player, noise, tally, tally)
+        evaluation = self._config.evaluation
+        for name, tally in self._tallies.items():
+            is_own = name not in OPPONENTS
+            opponent = (
+                FunctionPlayer(self._config.bound_function(name)) if is_own else OPPONENTS[name]
+            )
+            noise = 0.0 if name == "random" else evaluation.noise
+            # The built-in opponents share one stream, and each of the user's has its own.
+            stream_holder = tally if is_own else self.progress
+            # One game of the user's can take seconds, so a chunk may be as short as that.
+            for start, stop in chunks(tally["games"], evaluation.final_games, 1 if is_own else 2):
+                began = time.perf_counter()
+                cpu_began = time.thread_time()
+                rng = np.array([stream_holder["rng"]], np.uint64)
+                results = model.series(opponent, stop - start, noise, rng, played=start)
+                stream_holder["rng"] = int(rng[0])
+                tally["games"] = stop
+                tally["wins"] += int((results > 0).sum())
+                tally["draws"] += int((results == 0).sum())
+                self.progress["seconds"] += time.thread_time() - cpu_began
+                self._seconds_per_game = (time.perf_counter() - began) / len(results)
                 if should_pause():
                     return self.games_left() == 0
         return True
 
     def games_left(self) -> int:
         """How many games are yet to be played, against all opponents together."""
-        tallies = [*map(self.progress.__getitem__, self._built_in), *self.progress["own"].values()]
+        tallies = self._tallies.values()
         return sum(self._config.evaluation.final_games - tally["games"] for tally in tallies)
 
     def seconds_left(self) -> float:
@@ -213,25 +219,6 @@ class FinalGames:
             f"{name}_score": (tally["wins"] + tally["draws"] / 2) / tally["games"]
             for name, tally in self.progress["own"].items()
         }
-
-    def _play_until(
-        self,
-        stop: int,
-        model: Model,
-        opponent: Player,
-        noise: float,
-        tally: dict[str, Any],
-        stream_holder: dict[str, Any],
-    ) -> None:
-        """The built-in opponents share one stream, and each of the user's has its own."""
-        began = time.perf_counter()
-        rng = np.array([stream_holder["rng"]], np.uint64)
-        results = model.series(opponent, stop - tally["games"], noise, rng, played=tally["games"])
-        stream_holder["rng"] = int(rng[0])
-        tally["games"] = stop
-        tally["wins"] += int((results > 0).sum())
-        tally["draws"] += int((results == 0).sum())
-        self._seconds_per_game = (time.perf_counter() - began) / len(results)
 
 
 def call_measure(config: Config, name: str, arrays: Arrays, curves: Arrays) -> Any:

@@ -1,4 +1,4 @@
-"""Opponents by the names that users give them, Othello engines, and a match as a worker's job."""
+"""Opponents by the names that users give them, and Othello engines."""
 
 import os
 import queue
@@ -14,19 +14,18 @@ from typing import IO, NoReturn, cast
 
 import numpy as np
 
-from dqn_dynamic import archive
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Error
 from dqn_dynamic.games.base import BLACK, COLOURS, NO_MOVE, Game, Player, Position, square_name
 from dqn_dynamic.games.transcript import legal_by_name
-from dqn_dynamic.training.matches import chunks
+from dqn_dynamic.system.processes import last_words
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.players import OPPONENTS, FunctionPlayer
-from dqn_dynamic.training.worker import ENGINE, MatchJob, Slice, State
 from dqn_dynamic.usercode.loading import load
 from dqn_dynamic.usercode.marks import Function
 from dqn_dynamic.usercode.sources import Source
 
+ENGINE = "gtp:"  # begins an opponent that is a command
 _LONGEST_LINE = 4096
 _WAITING_LINES = 100
 
@@ -66,25 +65,6 @@ def load_opponent(
 ) -> Model | Function | str:
     """A job's opponent: its packed model, else the user's function, else `name`."""
     return Model.read(model, trust) if model else load(sources).get(name, name)
-
-
-def play_slice(job: MatchJob) -> Slice:
-    """Play a match on until its end or for the job's seconds, and return its new snapshot."""
-    model = Model.read(job.model, job.trust)
-    opponent = load_opponent(job.opponent, job.other_model, job.sources, job.trust)
-    state = archive.read_arrays(job.snapshot)
-    openings = state["openings"]
-    results = state["results"]
-    deadline = time.monotonic() + job.seconds
-    with open_player(opponent, model.config, job.move_seconds, job.folder) as player:
-        for start, stop in chunks(len(results), 2 * len(openings)):
-            more = model.series(player, stop - start, 0.0, state["rng"], openings, played=start)
-            results = np.append(results, more)
-            if time.monotonic() > deadline:
-                break
-    is_done = len(results) == 2 * len(openings)
-    snapshot = archive.pack({}, state | {"results": results})
-    return Slice(State.FINISHED if is_done else State.PAUSED, snapshot)
 
 
 class Engine:
@@ -182,7 +162,8 @@ class Engine:
             with suppress(queue.Empty):
                 line = self._lines.get(timeout=max(deadline - time.monotonic(), 0))
             if not line:
-                self._fail(f"ended without answering `{command}`{self._last_words()}")
+                words = last_words(self._log).rstrip(".") or "none"
+                self._fail(f"ended without answering `{command}`. Its last words: {words}")
             if time.monotonic() > deadline:
                 self._fail(
                     f"did not answer `{command}` in {self._seconds:g} s. "
@@ -198,11 +179,6 @@ class Engine:
             for line in iter(lambda: output.readline(_LONGEST_LINE), b""):
                 self._lines.put(line, timeout=self._seconds)
             self._lines.put(b"", timeout=self._seconds)
-
-    def _last_words(self) -> str:
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 200))
-        words = " ".join(self._log.read().decode(errors="replace").split())
-        return f". Its last words: {words.rstrip('.')}" if words else ""
 
     def _fail(self, problem: str) -> NoReturn:
         raise Error(f"The engine {self._name} {problem}.")

@@ -148,7 +148,7 @@ class Board:
     @property
     def state(self) -> Any:
         """The state of OpenSpiel's game, or of your own."""
-        return self.position.own
+        return self.position[0]
 
     @property
     def planes(self) -> np.ndarray:

@@ -3,30 +3,28 @@
 It shows their mistakes before any trial starts, and finds the files that they use.
 """
 
-import json
 import os
 import pickle
 import random
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput, Diverged
 from dqn_dynamic.registry import parse_config
+from dqn_dynamic.system.processes import call_in_child
+from dqn_dynamic.training.model import Model, call_measure
+from dqn_dynamic.training.players import FunctionPlayer
+from dqn_dynamic.training.trainer import Trainer
+from dqn_dynamic.training.worker import load_kernels
 from dqn_dynamic.usercode.loading import FrozenCode, load, located
-from dqn_dynamic.usercode.marks import Function, mark_of, signed_function
+from dqn_dynamic.usercode.marks import Function, declaring_function, mark_of
 from dqn_dynamic.usercode.sources import MAX_COPIED_BYTES, Source
 from dqn_dynamic.version import fingerprint
-
-if TYPE_CHECKING:
-    from dqn_dynamic.training.trainer import Trainer
 
 
 def rehearse(
@@ -44,27 +42,19 @@ def rehearse(
     """
     settings = [config.model_dump() for config in configs]
     import_path = [str(Path(folder).absolute()) for folder in sys.path]
-    with tempfile.NamedTemporaryFile("w+") as answer:
-        process = subprocess.run(
-            [sys.executable, "-B", "-P", "-m", __name__, answer.name],
-            input=json.dumps([sources, settings, mentioned, import_path]).encode(),
-            env=os.environ | {"PYTHONBREAKPOINT": "0"},
-            capture_output=True,
-        )
-        if process.returncode:
-            last_words = " ".join(process.stderr.decode(errors="replace").splitlines()[-3:])
-            raise BadInput(f"Your code ended the process that rehearsed it. {last_words}")
-        used, mistake = json.load(answer)
-    if mistake:
-        raise BadInput(mistake)
+    try:
+        environment = os.environ | {"PYTHONBREAKPOINT": "0"}
+        given = sources, settings, mentioned, import_path
+        used = call_in_child(_rehearse_here, *given, environment=environment)
+    except ChildProcessError as error:
+        raise BadInput(
+            f"Your code ended its process in the rehearsal before training. {error}"
+        ) from None
     return [Source(*fields) for fields in used]
 
 
 def _call_components(code: FrozenCode, configs: list[Config]) -> None:
     """A measure or an opponent may be slow, so each of its uses is tried only once."""
-    from dqn_dynamic.training.trainer import Trainer
-    from dqn_dynamic.training.worker import load_kernels
-
     functions = load(code.sources)
     tried: set[str] = set()
     generators = _random_states(functions)
@@ -98,17 +88,17 @@ def _random_states(functions: dict[str, Function]) -> set[tuple[str, bytes]]:
     return {
         (name, pickle.dumps(value))
         for function in functions.values()
-        for name, value in getattr(signed_function(function), "__globals__", {}).items()
+        for name, value in getattr(declaring_function(function), "__globals__", {}).items()
         if isinstance(value, kinds)
     }
 
 
-def _check_repeats(trained: "Trainer", code: FrozenCode) -> None:
+def _check_repeats(trained: Trainer, code: FrozenCode) -> None:
     """Trains again, with a pause and with fewer evaluation games, neither of which may matter."""
-    config = trained.config.model_copy(update={"evaluate_every": 2})
-    paused = type(trained)(config, sources=code.sources)
+    config = trained.config.changed(evaluate_every=2)
+    paused = Trainer(config, sources=code.sources)
     paused.train(lambda: True)
-    again = type(trained)(config, paused.snapshot(), sources=code.sources)
+    again = Trainer(config, paused.snapshot(), sources=code.sources)
     again.train()
     model = trained.learner.model()
     if any(
@@ -121,11 +111,8 @@ def _check_repeats(trained: "Trainer", code: FrozenCode) -> None:
         )
 
 
-def _score(trainer: "Trainer", name: str) -> None:
+def _score(trainer: Trainer, name: str) -> None:
     """Calls a measure or an opponent. NaN is no mistake here, since the model knows so little."""
-    from dqn_dynamic.training.model import Model, call_measure
-    from dqn_dynamic.training.players import FunctionPlayer
-
     config = trainer.config
     arrays = trainer.learner.model()
     function = config.bound_function(name)
@@ -136,11 +123,12 @@ def _score(trainer: "Trainer", name: str) -> None:
     try:
         float(value)
     except (TypeError, ValueError):
-        raise BadInput(f"The measure {name} returned {value!r:.80}, which is no number.") from None
+        raise BadInput(
+            f"The measure {name} returned {value!r:.80}, which is not a number."
+        ) from None
 
 
-def _main() -> tuple[list[Source], str]:
-    given, settings, mentioned, import_path = json.load(sys.stdin)
+def _rehearse_here(given: list, settings: list, mentioned: list, import_path: list) -> list[Source]:
     configs = list(map(parse_config, settings))
     sys.path += [folder for folder in import_path if folder not in sys.path]
     code = FrozenCode([Source(*fields) for fields in given], explores=True)
@@ -158,9 +146,5 @@ def _main() -> tuple[list[Source], str]:
         with code.running():
             _call_components(code, configs)
     except (Exception, SystemExit) as error:
-        return [], located(error, code.sources) + advice
-    return code.sources, ""
-
-
-if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(json.dumps(_main()))
+        raise BadInput(located(error, code.sources) + advice) from None
+    return code.sources

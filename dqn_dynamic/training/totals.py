@@ -1,9 +1,8 @@
 """A trial's running totals. Its measures come from these, so a worker needs no earlier curves."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from dqn_dynamic.learners.base import Arrays
+from dqn_dynamic.archive import Arrays
 
 # Rewards lie within ±1. The median trial's worst episode has a mean TD error of 0.4.
 BLOWN_UP = 100.0
@@ -16,7 +15,7 @@ def no_totals() -> Totals:
     return {"episodes": 0, "won": 0, "seconds": 0}
 
 
-def with_episodes(totals: Totals, curves: "Arrays") -> Totals:
+def with_episodes(totals: Totals, curves: Arrays) -> Totals:
     """The totals after more episodes, from curves that have a row for each of them.
 
     `Config.counters` says how a learner's own curves are totalled.
@@ -33,7 +32,7 @@ def with_episodes(totals: Totals, curves: "Arrays") -> Totals:
     return later
 
 
-def divergence(curves: "Arrays", earlier_episodes: int = 0) -> str | None:
+def divergence(curves: Arrays, earlier_episodes: int = 0) -> str | None:
     """A sentence that says where training blew up in these episodes, or None if it did not."""
     errors = curves["td_error"]
     if (is_sound := errors <= BLOWN_UP).all():

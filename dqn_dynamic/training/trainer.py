@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dqn_dynamic import archive
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.errors import Diverged
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, upgraded
+from dqn_dynamic.learners.base import arrays_in, overwrite, prefixed, upgraded
 from dqn_dynamic.system.machine import provenance
 from dqn_dynamic.training.matches import chunks, run, series
 from dqn_dynamic.training.model import FinalGames, Model, measured_names, own_measures, sha256
@@ -183,7 +184,7 @@ class Trainer:
         config = self.config
         curves = {name: np.full(stop - start, np.nan) for name in measured_names(config)}
         if stop % config.measure_every == 0:
-            so_far = self._phase.model_copy(update={"episodes": stop})
+            so_far = self._phase.changed(episodes=stop)
             values = own_measures(so_far, self.learner.model(), self._curves_for_measures())
             if "heuristic_score" in curves:
                 rng = stream(config.seed + (stop << 54), Purpose.MEASURES)

@@ -5,31 +5,32 @@ nothing between slices, so any worker can run the next one, a lost worker costs 
 driver can save at any moment without asking anybody.
 """
 
-import json
-import subprocess
-import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
+import numpy as np
 from filelock import FileLock
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
-from dqn_dynamic.errors import Diverged, describe
+from dqn_dynamic.errors import BadInput, Diverged, describe
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.system.cache import kernel_cache
+from dqn_dynamic.system.processes import call_in_child
+from dqn_dynamic.training.matches import chunks
+from dqn_dynamic.training.model import Model
+from dqn_dynamic.training.opponents import load_opponent, open_player
+from dqn_dynamic.training.trainer import Trainer
 from dqn_dynamic.usercode.loading import running
 from dqn_dynamic.usercode.sources import Source
 from dqn_dynamic.version import PACKAGE, current_fingerprint
 from dqn_dynamic.version import fingerprint as first_fingerprint
 
-ENGINE = "gtp:"  # begins an opponent that is a command
 _NOT_WORTH_A_PAUSE = 1.0  # seconds
 _loaded: set[tuple[type[Config], str]] = set()
 
@@ -86,7 +87,7 @@ class Slice(NamedTuple):
     trace: str = ""
 
 
-_REFUSAL = Slice(State.REFUSED, reason="has other dqn-dynamic code than the driver")
+_REFUSAL = Slice(State.REFUSED, reason="has another version of dqn-dynamic than this command")
 
 
 def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
@@ -101,14 +102,24 @@ def advance(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Slice:
 
 
 def _play(job: MatchJob) -> Slice:
-    from dqn_dynamic.training.opponents import play_slice
-
-    return play_slice(job)
+    model = Model.read(job.model, job.trust)
+    opponent = load_opponent(job.opponent, job.other_model, job.sources, job.trust)
+    state = archive.read_arrays(job.snapshot)
+    openings = state["openings"]
+    results = state["results"]
+    deadline = time.monotonic() + job.seconds
+    with open_player(opponent, model.config, job.move_seconds, job.folder) as player:
+        for start, stop in chunks(len(results), 2 * len(openings)):
+            more = model.series(player, stop - start, 0.0, state["rng"], openings, played=start)
+            results = np.append(results, more)
+            if time.monotonic() > deadline:
+                break
+    is_done = len(results) == 2 * len(openings)
+    snapshot = archive.pack({}, state | {"results": results})
+    return Slice(State.FINISHED if is_done else State.PAUSED, snapshot)
 
 
 def _train(job: TrialJob, should_stop: Callable[[], bool]) -> Slice:
-    from dqn_dynamic.training.trainer import Trainer
-
     trainer = Trainer(parse_config(job.settings), job.snapshot, job.code, job.sources, job.curves)
     deadline = time.monotonic() + job.seconds
 
@@ -142,18 +153,23 @@ def load_kernels(
 ) -> bool:
     """Gets the kernels ready, so that this is not timed as training.
 
+    One process on a machine compiles for all. It then ends, and its memory goes with it.
     Returns False on a stop, or if the package's sources do not have that `fingerprint`.
     """
     key = type(config), fingerprint
-    if key not in _loaded and current_fingerprint() == fingerprint:
-        if not (config.is_own("own_game") or config.is_own("own_learner")):
-            sources = ()  # The miniature calls none of them.
-        _compile_once(config, sources, should_stop)
-        if not should_stop():
-            _call_every_kernel(config, sources)
-            # An edit during those imports would train under the old identity.
-            if current_fingerprint() == fingerprint:
-                _loaded.add(key)
+    if key in _loaded or current_fingerprint() != fingerprint:
+        return key in _loaded
+    if "own" not in (config.game, config.learner):
+        sources = ()  # The miniature calls none of them.
+    trial = config.miniature().model_dump(), sources
+    marker = compiled_marker(config)
+    # If compiling fails, the trial itself meets the error and reports it.
+    with suppress(OSError, BadInput), FileLock(marker.with_suffix(".lock")):
+        if not marker.exists() and call_in_child(_play_out, *trial, should_stop=should_stop):
+            marker.touch()
+    # An edit during its imports would train under the old identity.
+    if not should_stop() and _play_out(*trial) and current_fingerprint() == fingerprint:
+        _loaded.add(key)
     return key in _loaded
 
 
@@ -171,38 +187,10 @@ def compiled_marker(config: Config) -> Path:
     return kernel_cache() / f"{config.game}-{config.learner}.compiled"
 
 
-def _compile_once(
-    config: Config, sources: Sequence[Source], should_stop: Callable[[], bool]
-) -> None:
-    """One process on a machine compiles for all. It then ends, and its memory goes with it."""
-    marker = compiled_marker(config)
-    if marker.exists():
-        return
-    with suppress(OSError), FileLock(marker.with_suffix(".lock")), TemporaryFile("w+") as trial:
-        if marker.exists():
-            return
-        json.dump([config.model_dump(), sources], trial)
-        trial.seek(0)
-        command = [sys.executable, "-P", "-m", __name__]
-        with subprocess.Popen(command, stdin=trial, stderr=subprocess.DEVNULL) as compiler:
-            while compiler.returncode is None and not should_stop():
-                with suppress(subprocess.TimeoutExpired):
-                    compiler.wait(0.1)
-            compiler.kill()
-        if compiler.returncode == 0:  # If not, the trial itself meets the error and reports it.
-            marker.touch()
-
-
-def _call_every_kernel(config: Config, sources: Sequence[Source]) -> None:
-    from dqn_dynamic.training.trainer import Trainer
-
-    trainer = Trainer(config.miniature(), sources=sources)
+def _play_out(settings: dict[str, Any], sources: Sequence[Source]) -> bool:
+    trainer = Trainer(parse_config(settings), sources=sources)
     with suppress(Diverged):
         trainer.train()
     with suppress(Diverged):
         trainer.play_final_games()
-
-
-if __name__ == "__main__":
-    given_settings, given_sources = json.load(sys.stdin)
-    _call_every_kernel(parse_config(given_settings), [Source(*fields) for fields in given_sources])
+    return True

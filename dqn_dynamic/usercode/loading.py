@@ -37,7 +37,7 @@ from dqn_dynamic.usercode.sources import (
     variable_source,
 )
 
-_NOT_FROZEN = "was not frozen, since the rehearsal did not use it"
+_NOT_FROZEN = "was not frozen with your code, since the rehearsal before training did not use it"
 
 _running: list["FrozenCode"] = []  # the innermost is last
 _watching = threading.local()  # its `code` is told of each file that the thread opens
@@ -208,7 +208,9 @@ class FrozenCode:
         """A file that training reads has to count in the training's identity."""
         if source.only_scores and not self._is_scoring:
             if not self._explores:
-                self._refuse(f"Training reads {source.path} only late. List it under `code`.")
+                self._refuse(
+                    f"Training read {source.path}, unlike the rehearsal. List it under `code`."
+                )
             self.sources[self.sources.index(source)] = source._replace(only_scores=False)
 
     def _refuse(self, message: str) -> None:

@@ -88,7 +88,7 @@ def learner(agent: type | None = None, /) -> Any:
     return _marked(agent, Mark("learner"))
 
 
-def signed_function(component: Function) -> Any:
+def declaring_function(component: Function) -> Any:
     """The function that declares a component's parameters: itself, or a class's `__init__`."""
     inner: Any = inspect.unwrap(component)
     return inner.__init__ if inspect.isclass(inner) else inner

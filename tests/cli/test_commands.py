@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import dqn_dynamic
-from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.games.reversi import ReversiConfig
 from dqn_dynamic.games.transcript import replay
 from dqn_dynamic.registry import SETTINGS
 from tests.commands import (
@@ -50,13 +50,17 @@ def test_settings_are_all_listed():
     "written", ["1. F5 D6 2. C3 D3", "f5-d6-c3-d3", "1.f5 d6; 2.c3 d3", "ｆ５ｄ６，ｃ３ｄ３"]
 )
 def test_transcripts_as_people_write_them(written):
-    assert replay(reversi(), written) == replay(reversi(), "f5d6c3d3")
+    assert replay(ReversiConfig().new_game(), written) == replay(
+        ReversiConfig().new_game(), "f5d6c3d3"
+    )
 
 
 @pytest.mark.parametrize("word", ["PA", " pass ", "--", " -- "])
 def test_a_forced_pass_may_be_written(word):
     before = "d3c3b3b2f5a3a1c1"  # black has no move
-    assert replay(reversi(), f"{before}{word}e3") == replay(reversi(), f"{before}e3")
+    assert replay(ReversiConfig().new_game(), f"{before}{word}e3") == replay(
+        ReversiConfig().new_game(), f"{before}e3"
+    )
 
 
 def test_names_in_any_language_under_the_c_locale(tmp_path):

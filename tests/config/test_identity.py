@@ -61,7 +61,7 @@ def test_stored_ids_stay_what_they_are():
             {"dynamic", "patches", "dynamic_torch", "raw"},
         ),
         ("learners/cnn/learner.py", ".max(1)", ".min(1)", {"cnn"}),
-        ("games/reversi/game.py", "100, -25", "101, -25", SHIPPED),
+        ("games/reversi.py", "100, -25", "101, -25", SHIPPED),
         ("training/selfplay.py", "won[0] > 0", "won[0] >= 0", SHIPPED),
         ("report/words.py", "leads", "wins", set()),
     ],

@@ -48,7 +48,7 @@ def test_planes_begin_with_the_discs_and_the_legal_moves(name):
         assert list(np.flatnonzero(discs > 0)) == squares(position.own)
         assert list(np.flatnonzero(discs < 0)) == squares(position.other)
         assert list(np.flatnonzero(legal)) == squares(position.legal)
-        assert set(np.flatnonzero(planes.any(0))) <= set(np.ravel(game.grid()))
+        assert set(np.flatnonzero(planes.any(0))) <= set(np.ravel(game.facts().grid))
 
 
 def test_planes_turn_with_the_board(name):
@@ -59,10 +59,6 @@ def test_planes_turn_with_the_board(name):
             turned = type(position)(*(b - (b >> 63 << 64) for b in boards), position.player)
             expected = planes_of(game, position).reshape(4, 64)
             assert (planes_of(game, turned).reshape(4, 64)[:, symmetry] == expected).all()
-
-
-def test_the_config_and_the_game_have_one_grid(name):
-    assert GAMES[name]().game_facts().grid == GAMES[name]().new_game().grid()
 
 
 def test_transcripts_replay(name):

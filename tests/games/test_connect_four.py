@@ -1,7 +1,7 @@
 import numpy as np
 
 from dqn_dynamic.games.base import square_name
-from dqn_dynamic.games.connect_four.game import ConnectFour
+from dqn_dynamic.games.connect_four import ConnectFour
 from dqn_dynamic.games.transcript import planes_of, replay
 
 

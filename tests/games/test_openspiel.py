@@ -94,9 +94,9 @@ def test_a_model_gives_the_same_values_in_torch(learner):
         (of("cliff_walking"), "not for two players"),
         (of("chess"), "4,674 actions, and the limit is 64"),
         (of("mancala"), "inputs are not binary"),
-        ((*of("tic_tac_toe"), "learner=cnn"), "learner=cnn needs the squares"),
-        ((*of("tic_tac_toe"), "learner=patches"), "learner=patches needs the squares"),
-        ((*of("tic_tac_toe"), "task.permutation=1"), "task.permutation needs the squares"),
+        ((*of("tic_tac_toe"), "learner=cnn"), "learner=cnn works only with"),
+        ((*of("tic_tac_toe"), "learner=patches"), "learner=patches works only with"),
+        ((*of("tic_tac_toe"), "task.permutation=1"), "task.permutation works only with"),
         ((*of("tic_tac_toe"), "task.opponent=heuristic"), "a game that has a heuristic"),
         ((*of("tic_tac_toe"), "soinn.inputs=[0-27]"), "within the game's inputs, 0-26"),
         ((*of("tic_tac_toe"), "compare.measure=heuristic_score"), "No arm of this sweep has"),
@@ -122,7 +122,7 @@ def test_the_report_leaves_out_the_heuristic_and_the_prototypes(swept):
 
 
 def test_a_report_needs_no_openspiel(swept, monkeypatch):
-    monkeypatch.setitem(sys.modules, "dqn_dynamic.games.python.openspiel", None)
+    monkeypatch.setitem(sys.modules, "dqn_dynamic.games.openspiel", None)
     assert command("report", swept.folder.path).exit_code == 0
     assert "pip install '.[openspiel]'" in command("train", "game=openspiel").output
 

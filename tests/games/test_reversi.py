@@ -9,14 +9,14 @@ import pytest
 from dqn_dynamic.compiled.bits import bitboard, first, rest, squares
 from dqn_dynamic.compiled.jit import kernel
 from dqn_dynamic.games.base import BLACK, Position
-from dqn_dynamic.games.reversi.game import reversi
-from dqn_dynamic.games.reversi.rules import legal_moves
+from dqn_dynamic.games.reversi import ReversiConfig
+from dqn_dynamic.games.reversi_rules import legal_moves
 from dqn_dynamic.games.transcript import planes_of, replay
 from tests.commands import ROOT
 from tests.positions import random_game
 from tests.references import reversi as naive
 
-GAME = reversi()
+GAME = ReversiConfig().new_game()
 TOURNAMENT = Path(os.environ.get("TOURNAMENT_GAMES", ROOT.parent / "shared/tournament-games.tsv"))
 
 

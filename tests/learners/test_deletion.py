@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dqn_dynamic.compiled.vectors import floats
-from dqn_dynamic.learners.dynamic.features import Penalties
+from dqn_dynamic.learners.dynamic import Penalties
 from dqn_dynamic.learners.soinn.graph import Cause
 from tests.commands import config
 

@@ -7,14 +7,13 @@ import shutil
 import pytest
 
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.store.folder import Moved, SweepFolder
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.progress import Progress
 from dqn_dynamic.training.worker import Slice, State, advance
 from tests.analysis.invented import GAPS, invented
 from tests.commands import QUICK, checkpoints, hashes, plan, verdicts
-from tests.stored_sweeps import FakePool, in_short_slices, started_from, stored_sweep
+from tests.stored_sweeps import FakePool, in_short_slices, read_curves, started_from, stored_sweep
 
 ONE = ("variant=p1", "seed=0", *QUICK)
 

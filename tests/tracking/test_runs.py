@@ -15,8 +15,7 @@ from scipy import stats
 from dqn_dynamic import archive, load_curves, load_results
 from dqn_dynamic.report.build import write_report
 from dqn_dynamic.store.adoption import leftovers
-from dqn_dynamic.store.checkpoints import read_curves
-from dqn_dynamic.store.curves import read_sampled, sample_steps, sampled
+from dqn_dynamic.store.curves import read_sampled, sample_steps
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.tracking import view
@@ -25,7 +24,7 @@ from dqn_dynamic.tracking.process import Mirror
 from dqn_dynamic.tracking.stores import Store
 from dqn_dynamic.tracking.view import COLOUR, NAME, NOTE, PARENT
 from tests.commands import QUICK, ROOT, client, config
-from tests.stored_sweeps import FakePool, in_short_slices, stored_sweep
+from tests.stored_sweeps import FakePool, in_short_slices, read_curves, stored_sweep
 from tests.tracking.mirroring import artifacts_of, experiment_of, mirror, mlflow_view, runs_of
 
 
@@ -376,8 +375,9 @@ def test_a_checkpoints_curves_are_read_as_they_would_be_whole(tmp_path):
     (path,) = tmp_path.glob("smoke/checkpoints/*.npz")
     settings = results.plan.arms[0].config
     steps = np.array([1, 4, 11, 18])
-    whole = sampled(read_curves(path), steps, settings)
-    np.testing.assert_equal(read_sampled(path, steps, settings), whole)
+    in_segments = read_sampled(path, steps, settings)
+    (finished,) = stored_sweep(tmp_path, "variant=p2", "seed=0", *QUICK).finished().values()
+    np.testing.assert_equal(in_segments, read_sampled(finished.path, steps, settings))
 
 
 def test_a_long_trials_curves_are_read_in_little_memory(tmp_path):

@@ -14,7 +14,7 @@ import dqn_dynamic as dqn
 from benchmarks.published import published
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.games.base import square_name
-from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.games.reversi import ReversiConfig
 from dqn_dynamic.training.matches import play_series
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.players import HEURISTIC, FunctionPlayer
@@ -199,6 +199,13 @@ def test_the_published_players_score_as_published(monkeypatch):
     monkeypatch.setenv("NTUPLE_PLAYER", str(file))
     results, rng = np.zeros(600, np.int8), stream(0, Purpose.LATER_GAMES)
     play_series(
-        reversi(), FunctionPlayer(published), HEURISTIC, np.zeros((300, 0)), 0.1, rng, 0, results
+        ReversiConfig().new_game(),
+        FunctionPlayer(published),
+        HEURISTIC,
+        np.zeros((300, 0)),
+        0.1,
+        rng,
+        0,
+        results,
     )
     assert (results.mean() + 1) / 2 == pytest.approx(0.746, abs=0.05)

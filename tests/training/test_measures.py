@@ -9,12 +9,11 @@ import torch
 
 import dqn_dynamic as dqn
 from dqn_dynamic.games.transcript import planes_of
-from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.trainer import Trainer
 from examples.plasticity.plasticity import dormant_share, effective_rank
 from tests.commands import config
-from tests.stored_sweeps import FakePool, in_short_slices, started_from, stored_sweep
+from tests.stored_sweeps import FakePool, in_short_slices, read_curves, started_from, stored_sweep
 from tests.tracking.mirroring import mirror, runs_of
 from tests.tracking.test_runs import history
 from tests.training.test_phases import ONE_TRIAL, only_result

@@ -81,7 +81,7 @@ def test_an_heir_may_pass_on_any_share_in_any_way(line):
 
 @pytest.mark.parametrize("slot", ["dying", "-1", "10**6", "0.5", "soinn.survivors"])
 def test_an_heir_must_be_another_node(slot):
-    with pytest.raises(Error, match="no other node's slot"):
+    with pytest.raises(Error, match="not the slot of another node"):
         trained_with_heir("soinn.bias += 0", f"return {slot}")
 
 

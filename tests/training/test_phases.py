@@ -7,11 +7,10 @@ import torch
 from dqn_dynamic import archive
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.games.transcript import planes_of
-from dqn_dynamic.store.checkpoints import read_curves
 from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.trainer import Trainer
 from tests.commands import config, plan
-from tests.stored_sweeps import FakePool, in_short_slices, started_from, stored_sweep
+from tests.stored_sweeps import FakePool, in_short_slices, read_curves, started_from, stored_sweep
 from tests.training.test_trainer import finished, summary
 
 ONE_TRIAL = ("variant=baseline", "seed=0", "evaluation.final_games=10")

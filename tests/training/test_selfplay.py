@@ -5,7 +5,7 @@ import pytest
 
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.compiled.random import Purpose, stream
-from dqn_dynamic.games.reversi.game import reversi
+from dqn_dynamic.games.reversi import ReversiConfig
 from dqn_dynamic.training.players import greedy
 from dqn_dynamic.training.selfplay import (
     EpisodeLog,
@@ -17,7 +17,7 @@ from dqn_dynamic.training.selfplay import (
 )
 from tests.commands import config
 
-GAME = reversi()
+GAME = ReversiConfig().new_game()
 VALUE = 0.25
 GAMMA = 0.99
 

@@ -255,7 +255,7 @@ def test_marks_made_by_a_call_count_as_decorators_do(project):
     ("parts", "message"),
     [
         ([RULE.format(1), measure("return model.arays")], "idea.py, line 9: AttributeError"),
-        ([RULE.format(1), measure("return 'much'")], "returned 'much', which is no number"),
+        ([RULE.format(1), measure("return 'much'")], "returned 'much', which is not a number"),
         ([RULE.format("soinn.agse")], "idea.py, line 5: AttributeError"),
         ([RULE.format(1), "@dqn.opponent\ndef f(board): return 99"], "played 99"),
         (["import random", RULE.format("random.random()")], "two different models"),

@@ -6,7 +6,7 @@ import pytest
 import dqn_dynamic as dqn
 from dqn_dynamic.compiled.bits import squares
 from dqn_dynamic.component import Own
-from dqn_dynamic.games.python.game import PythonGame
+from dqn_dynamic.games.python import PythonGame
 from dqn_dynamic.registry import parse_config
 from dqn_dynamic.training.trainer import Trainer
 from examples.one_file.dynamic_q_network import DynamicQNetwork
@@ -164,7 +164,7 @@ def test_a_game_that_changes_its_state_in_place_is_refused():
             return state
 
     with pytest.raises(dqn.BadInput, match="changed the state that it was given"):
-        PythonGame(InPlace()).examine(256)
+        PythonGame(InPlace()).examine()
 
 
 def test_othello6_has_the_known_numbers_of_positions():

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
+from dqn_dynamic.archive import Arrays
+from dqn_dynamic.games.base import Game
+from dqn_dynamic.learners.base import Learner
 from dqn_dynamic.learners.pytorch import COPIES_OF_WEIGHTS, TorchConfig
 from dqn_dynamic.learners.soinn.settings import node_counters
 from dqn_dynamic.settings import Section, setting
 
 if TYPE_CHECKING:
     from torch import nn
-
-    from dqn_dynamic.games.base import Game
-    from dqn_dynamic.learners.base import Arrays, Learner
 
 _BYTES_PER_MOVE = 160
 
@@ -23,7 +23,9 @@ class CnnSettings(Section):
     replay: int = setting(20000, "Moves that the replay buffer holds.", ge=1, le=10**6)
     batch: int = setting(32, "Moves in one update.", ge=1, le=4096)
     train_period: int = setting(16, "Moves between updates.", ge=1, le=10**6)
-    target_period: int = setting(1000, "Moves between copies to the target.", ge=1, le=10**9)
+    target_period: int = setting(
+        1000, "Moves between updates of the target network.", ge=1, le=10**9
+    )
 
 
 class CnnConfig(TorchConfig):
@@ -50,18 +52,18 @@ class CnnConfig(TorchConfig):
 
     def rehearsal(self) -> Self:
         """Updates begin at once, so that a user's network is also trained."""
-        cnn = self.cnn.model_copy(update={"batch": 4, "replay": 64, "train_period": 8})
-        return super().rehearsal().model_copy(update={"cnn": cnn})
+        cnn = self.cnn.changed(batch=4, replay=64, train_period=8)
+        return super().rehearsal().changed(cnn=cnn)
 
     def counters(self) -> dict[str, tuple[int, ...]]:
         return node_counters(0)
 
-    def new_learner(self, game: "Game") -> "Learner":
+    def new_learner(self, game: Game) -> Learner:
         from dqn_dynamic.learners.cnn.learner import DeepQNetwork
 
         return DeepQNetwork(self)
 
-    def to_torch(self, model: "Arrays") -> "nn.Module":
+    def to_torch(self, model: Arrays) -> "nn.Module":
         from dqn_dynamic.learners.cnn.learner import convolutional_network
         from dqn_dynamic.learners.pytorch.learner import to_tensors
 

@@ -9,9 +9,10 @@ import torch
 from torch import nn
 from torch.nn.functional import conv2d, leaky_relu_
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.random import Purpose
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section
+from dqn_dynamic.learners.base import arrays_in, overwrite, prefixed, section
 from dqn_dynamic.learners.pytorch.learner import (
     Head,
     TorchLearner,

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from dqn_dynamic.compiled import padded
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.jit import bound
-from dqn_dynamic.compiled.vectors import floats
+from dqn_dynamic.compiled.vectors import floats, padded
 from dqn_dynamic.errors import Error
-from dqn_dynamic.learners.base import Arrays, arrays_in, overwrite, prefixed, section, trimmed
-from dqn_dynamic.learners.dynamic.features import Similarities
+from dqn_dynamic.learners.base import arrays_in, overwrite, prefixed, section, trimmed
+from dqn_dynamic.learners.dynamic import Similarities
 from dqn_dynamic.learners.pytorch import TorchConfig
 from dqn_dynamic.learners.pytorch.learner import TorchLearner, head_with, layer_sizes, own_network
 from dqn_dynamic.learners.qnetwork import initial_layers
@@ -118,6 +118,6 @@ def _first_linear(network: nn.Module, features: int) -> nn.Linear:
     first = next((layer for layer in network.modules() if list(layer.parameters(False))), None)
     if not isinstance(first, nn.Linear) or first.in_features != features or first.bias is None:
         raise Error(
-            f"A network over SOINNs begins with nn.Linear({features}, …), which deletions act on."
+            f"With learner=dynamic_torch, your network must begin with nn.Linear({features}, …)."
         )
     return first

@@ -10,7 +10,7 @@ COPIES_OF_WEIGHTS = 4  # with their gradients, and an optimiser's two moments
 
 
 class TorchSettings(Section):
-    network: str = pluggable("network", ["standard"], "The learner's own network, or one of yours.")
+    network: str = pluggable("network", ["standard"], "The built-in network, or one of yours.")
     layers: int = setting(1, "Fully connected hidden layers.", ge=1, le=16)
     optimizer: Literal["SGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop"] = setting(
         "SGD", "A class in torch.optim."
@@ -44,7 +44,7 @@ class TorchConfig(Config):
         return super().memory() + _TORCH_BYTES
 
     def rehearsal(self) -> Self:
-        return super().rehearsal().model_copy(update={"device": "cpu"})
+        return super().rehearsal().changed(device="cpu")
 
     def miniature(self) -> Self:
-        return super().miniature().model_copy(update={"device": "cpu", "torch": TorchSettings()})
+        return super().miniature().changed(device="cpu", torch=TorchSettings())

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.component import Config
-from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.pytorch.learner import head_with, layer_sizes, own_network
 
 _NO_INPUT = -1

@@ -16,10 +16,11 @@ from torch import nn
 from torch.nn.functional import leaky_relu_, linear
 from torch.overrides import TorchFunctionMode
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.random import Purpose, stream
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import Error
-from dqn_dynamic.learners.base import Arrays, check_names, prefixed, section
+from dqn_dynamic.learners.base import check_names, prefixed, section
 from dqn_dynamic.learners.pytorch import TorchConfig
 
 

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_dynamic.compiled import LANES, padded, row_width, simd
+from dqn_dynamic.archive import Arrays
+from dqn_dynamic.compiled import simd
 from dqn_dynamic.compiled.bits import count, first, rest
 from dqn_dynamic.compiled.jit import method, records, view_method
+from dqn_dynamic.compiled.simd import LANES
 from dqn_dynamic.compiled.vectors import (
     Sparse,
     add_outer,
@@ -23,11 +25,12 @@ from dqn_dynamic.compiled.vectors import (
     fill,
     floats,
     index_of,
+    padded,
+    row_width,
     rows_added,
     sparse,
     squared_distance,
 )
-from dqn_dynamic.learners.base import Arrays
 from dqn_dynamic.learners.soinn.settings import SoinnSettings
 
 NONE = -1  # no slot

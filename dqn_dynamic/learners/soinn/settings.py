@@ -4,7 +4,7 @@ import re
 from operator import itemgetter
 from typing import Literal, Self
 
-from dqn_dynamic.compiled import padded, row_width
+from dqn_dynamic.compiled.vectors import padded, row_width
 from dqn_dynamic.component import Config, Curve, GameFacts, Measure
 from dqn_dynamic.errors import suggest
 from dqn_dynamic.settings import Section, pluggable, setting
@@ -29,7 +29,7 @@ class SoinnSettings(Section):
     )
     max_nodes: int = setting(256, "The most nodes that one SOINN holds.", ge=2, le=16384)
     max_age: int = setting(50, "An edge older than this is removed.", ge=1, le=1000)
-    cleanup_period: int = setting(1000, "λ: inputs between clean-ups.", ge=1, le=10**9)
+    cleanup_period: int = setting(1000, "λ: positions between clean-ups.", ge=1, le=10**9)
     cleanup: str = pluggable(
         "cleanup",
         CLEANUPS,
@@ -37,7 +37,7 @@ class SoinnSettings(Section):
         "with the fewest wins for its age, or nothing.",
     )
     least_used_min_age: int = setting(
-        3000, "Inputs that a node sees before `least_used` may delete it.", ge=1, le=10**9
+        3000, "The age, in positions, from which `least_used` may delete a node.", ge=1, le=10**9
     )
     when_full: Literal["adapt", "skip"] = setting(
         "adapt", "Whether a full SOINN moves toward an unfamiliar input, or ignores it."
@@ -55,7 +55,7 @@ class DeletionSettings(Section):
         "most similar node that stays within `max_norm`, or a random node.",
     )
     max_norm: float = setting(
-        4.0, "The length that the bounded heir's weights may reach by inheriting.", gt=0, le=1e6
+        4.0, "Under heir=bounded, the norm that an heir's weights may not pass.", gt=0, le=1e6
     )
     nominee: str = pluggable(
         "nominee", NOMINEES, "Whom p2 nominates: the least sum of |weights|, or a random node."
@@ -64,7 +64,9 @@ class DeletionSettings(Section):
         False, "Keep a row for each deletion. This takes time, and does not change the training."
     )
     p2_min_age: int = setting(3, "Clean-up periods before p2 may nominate a node.", ge=0, le=10**6)
-    p2_max_neighbours: int = setting(2, "The most that an accepted nominee has.", ge=0, le=16384)
+    p2_max_neighbours: int = setting(
+        2, "p2's nominee is deleted if it has at most this many neighbours.", ge=0, le=16384
+    )
     p2_zero_weights: Literal["ordinary", "delete", "retire"] = setting(
         "ordinary",
         "What p2 does with old nodes whose weights are all zero: treat them as any other, delete "
@@ -156,8 +158,7 @@ class GrowingConfig(Config):
 
     def miniature(self) -> Self:
         soinn = SoinnSettings(inputs=self.soinn.inputs, cleanup_period=8, max_nodes=64)
-        changes = {"soinn": soinn, "deletion": DeletionSettings()}
-        return super().miniature().model_copy(update=changes)
+        return super().miniature().changed(soinn=soinn, deletion=DeletionSettings())
 
     def rehearsal(self) -> Self:
         """Runs past a clean-up that finds many nodes with few neighbours, and nominates at any age.
@@ -168,15 +169,17 @@ class GrowingConfig(Config):
         period = min(2 * slots, 512)
         # Under any other clean-up of ours, an heir might not be called so soon.
         cleanup = "noise" if self.soinn.cleanup in CLEANUPS else self.soinn.cleanup
-        lively = {"max_nodes": slots, "cleanup_period": period, "cleanup": cleanup}
-        soinn = self.soinn.model_copy(update=lively | {"freeze_after": 0})
-        deletion = self.deletion.model_copy(update={"p2_min_age": 0, "record": False})
-        changes = {
-            "episodes": period // self.game_facts().usual_moves + 4,
-            "soinn": soinn,
-            "deletion": deletion,
-        }
-        return super().rehearsal().model_copy(update=changes)
+        return (
+            super()
+            .rehearsal()
+            .changed(
+                episodes=period // self.game_facts().usual_moves + 4,
+                soinn=self.soinn.changed(
+                    max_nodes=slots, cleanup_period=period, cleanup=cleanup, freeze_after=0
+                ),
+                deletion=self.deletion.changed(p2_min_age=0, record=False),
+            )
+        )
 
 
 def node_counters(soinns: int) -> dict[str, tuple[int, ...]]:

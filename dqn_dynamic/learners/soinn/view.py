@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.jit import Callback
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.errors import Error
-from dqn_dynamic.learners.base import Arrays, check_names, square_places
+from dqn_dynamic.learners.base import check_names, square_places
 from dqn_dynamic.learners.soinn.deletion import RECENT_STRIDE, Event
 from dqn_dynamic.learners.soinn.graph import END, NO_INPUT, NONE, Cause
 from dqn_dynamic.learners.soinn.settings import CAUSES, OWN_RULES, RECORD_COLUMNS, GrowingConfig
@@ -360,7 +361,7 @@ class DeletionHooks:
             return NONE
         name = rule.func.__name__
         if not _is_among(heir, np.flatnonzero(self._soinns.alive[view.index])) or heir == dying:
-            raise Error(f"The heir rule {name} returned {heir!r}, which is no other node's slot.")
+            raise Error(f"The heir rule {name} returned {heir!r}, not the slot of another node.")
         was_assigned = weights.was_assigned or bias.was_assigned
         if is_checked and not was_assigned and before == (weights.tobytes(), bias.tobytes()):
             raise Error(
@@ -376,7 +377,7 @@ class DeletionHooks:
             return NONE
         if not _is_among(nominee, candidates):
             name = rule.func.__name__
-            raise Error(f"The nominee rule {name} returned {nominee!r}, which is no candidate.")
+            raise Error(f"The nominee rule {name} returned {nominee!r}, not one of the candidates.")
         return int(nominee)
 
     def _record(self, event: int, view: SoinnView, slot: int, heir: int) -> None:

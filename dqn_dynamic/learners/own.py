@@ -1,19 +1,25 @@
-"""A user's class as a `Learner`. All that it returns is checked."""
+"""A learner that the user writes as a plain-Python class. All that it returns is checked."""
 
 import inspect
-import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import unpack
 from dqn_dynamic.compiled.random import Purpose
 from dqn_dynamic.component import Config
 from dqn_dynamic.errors import BadInput
-from dqn_dynamic.learners.base import Arrays, prefixed, section
+from dqn_dynamic.games.base import Game
+from dqn_dynamic.learners.base import prefixed, section
+from dqn_dynamic.learners.soinn.settings import GrowingConfig
+from dqn_dynamic.settings import pluggable
 from dqn_dynamic.usercode.marks import misuse
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _CHECKED_POSITIONS = 20  # These are valued twice, to see that the values repeat.
 
@@ -29,7 +35,7 @@ class OwnLearner:
         self._outputs = min(config.output_count(), facts.actions)
         self._rng = np.random.default_rng([config.seed, Purpose.WEIGHTS])
         self._checks_left = _CHECKED_POSITIONS
-        self.planes = np.zeros((math.ceil(facts.inputs / 64), 2), np.int64)
+        self.planes = np.zeros((facts.plane_count, 2), np.int64)
         self.q = np.zeros(64, np.float32)
         self.agent = new_agent(self._inputs, self._outputs, self._rng)
 
@@ -84,9 +90,9 @@ class OwnLearner:
                 state[f"numpy.{name}"] = np.array(isinstance(value, np.ndarray))
         restored = OwnLearner(self._config, self._new_agent)
         restored.restore(state)
-        found = dict(_numbers_in(restored.agent, "self", set()))
+        restored_numbers = dict(_numbers_in(restored.agent, "self", set()))
         for place, value in _numbers_in(self.agent, "self", set()):
-            if found.get(place) != value:
+            if restored_numbers.get(place) != value:
                 advice = "Save it in state_dict, or begin its name with _ if no later game needs it"
                 raise misuse(self.agent, "load_state_dict", f"does not restore {place}. {advice}")
         return state
@@ -104,11 +110,15 @@ class OwnLearner:
     def model(self) -> Arrays:
         state = self.agent.state_dict()
         if not isinstance(state, dict) or not state:
-            raise misuse(self.agent, "state_dict", "returned no dict of arrays")
+            raise misuse(self.agent, "state_dict", "did not return a dict of arrays")
         arrays = {name: np.array(value) for name, value in state.items()}
         for name, array in arrays.items():
             if not isinstance(name, str) or array.dtype.kind not in "biuf":
-                raise misuse(self.agent, "state_dict", f"has {name!r}, which is no named array")
+                raise misuse(
+                    self.agent,
+                    "state_dict",
+                    f"has {name!r}, but takes only arrays and numbers with text keys",
+                )
         return arrays
 
     def load(self, model: Arrays) -> None:
@@ -130,3 +140,27 @@ def _numbers_in(value: Any, place: str, seen: set[int]) -> Iterator[tuple[str, b
             parts |= {f"{place}[{key}]": part for key, part in value.items()}
         for way, part in parts.items():
             yield from _numbers_in(part, way, seen)
+
+
+class OwnLearnerConfig(Config):
+    behaviour = 1
+
+    own_learner: str = pluggable(
+        "learner", ["none"], "Set for you when learner=NAME names a class of yours."
+    )
+
+    def unused_settings(self) -> set[str]:
+        network = {"network.hidden", "network.leak", "network.initial_bias"}
+        return super().unused_settings() | network | {"q.alpha", "q.td_clip"}
+
+    def lacking_measures(self) -> set[str]:
+        """It may well have nodes, so their counts must not be taken for zeros."""
+        return super().lacking_measures() | {measure.name for measure in GrowingConfig.measures}
+
+    def new_learner(self, game: Game) -> OwnLearner:
+        return OwnLearner(self, self.bound_function(self.own_learner))
+
+    def to_torch(self, model: Arrays) -> "nn.Module":
+        learner = self.new_learner(self.new_game())
+        learner.load(model)
+        return learner.optional("to_torch")()

@@ -4,20 +4,52 @@ Each placement switches on its winning node, so the network is an n-tuple networ
 own entries. A shape has few patterns, so each pattern's winner is remembered until a SOINN changes.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
-from dqn_dynamic.compiled import padded
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import copy_planes, first, rest
 from dqn_dynamic.compiled.jit import jitable_method, method, records
-from dqn_dynamic.compiled.vectors import Sparse, floats, sparse, sum_rows
-from dqn_dynamic.learners.base import Arrays
+from dqn_dynamic.compiled.vectors import Sparse, floats, padded, sparse, sum_rows
+from dqn_dynamic.games.base import Game
+from dqn_dynamic.learners.base import Hooks, Learner
 from dqn_dynamic.learners.method import learn_input, prune
-from dqn_dynamic.learners.qnetwork import FeatureShape
+from dqn_dynamic.learners.qnetwork import FeatureShape, q_network
 from dqn_dynamic.learners.soinn.deletion import Deletion, new_deletion
 from dqn_dynamic.learners.soinn.graph import NO_INPUT, NONE, Input, Soinn, empty_input, empty_soinns
-from dqn_dynamic.learners.soinn.settings import GrowingConfig
+from dqn_dynamic.learners.soinn.settings import GrowingConfig, patch_inputs
+from dqn_dynamic.learners.soinn.view import DeletionHooks
+from dqn_dynamic.settings import Section, setting
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+_SHAPES = [
+    *("discs:a1b1c1d1e1f1g1h1", "discs:a1b1c1d1e1f1", "discs:a1b1c1a2b2a3", "discs:b1c1d1b2c2d2"),
+    *("discs:a2b2c2d2e2", "discs:a3b3c3d3e3", "discs:a1b2c3d4e5", "discs:b1c2d3e4f5"),
+    *("discs:b2c2d2b3c3d3", "discs:c3d3e3c4d4e4", "legal:a1b1c1d1b2", "legal:c2d2c3d3d4"),
+]
+
+
+class PatchSettings(Section):
+    shapes: list[str] = setting(
+        _SHAPES,
+        "One SOINN for each entry, such as discs:a1b1a2b2, shared across the board's symmetries.",
+        min_length=1,
+        max_length=32,
+    )
+    growth_episodes: int = setting(
+        2000, "Episodes after which the SOINNs stop changing.", ge=1, le=10**7
+    )
+    batch: int = setting(
+        1, "The SOINNs wait for this many positions, then learn them all.", ge=1, le=10**6
+    )
+    rare_gain: float = setting(
+        1.0, "How many times faster the weights of a rare node learn.", ge=1, le=1000
+    )
 
 
 class WinnerCache(NamedTuple):
@@ -239,32 +271,72 @@ class Patches(NamedTuple):
         self.soinns.load(model)
 
 
-def empty_patches(
-    config: GrowingConfig, symmetries: np.ndarray, batch: int, rare_gain: float
-) -> Patches:
-    """An empty SOINN for each shape, from `Game.symmetries` and the settings of `patches`."""
-    shapes = [np.array(shape) for shape in config.prototype_inputs()]
-    longest = max(map(len, shapes))
-    placements = len(shapes) * len(symmetries)
-    planes = int(max(map(max, shapes))) // 64 + 1
-    inputs = np.full((len(shapes), len(symmetries), longest), NO_INPUT)
-    for k, shape in enumerate(shapes):
-        inputs[k, :, : len(shape)] = shape - shape % 64 + symmetries[:, shape % 64]
-    soinns = empty_soinns(len(shapes), longest, config.soinn)
-    seen = sparse(placements)
-    seen.values[:placements] = 1
-    seen.length[0] = placements
-    return Patches(
-        soinns=soinns,
-        deletion=new_deletion(config, planes),
-        inputs=inputs,
-        cache=_empty_cache(inputs, planes),
-        batch=np.zeros((batch, planes, 2), np.int64),
-        positions=records(1, "waiting", "learned"),
-        visits=np.zeros(soinns.alive.size, np.int64),
-        rare_gain=rare_gain,
-        x=empty_input(longest),
-        seen=seen,
-        kept=sparse(placements),
-        step=sparse(placements),
-    )
+class PatchesConfig(GrowingConfig):
+    behaviour = 1
+
+    patches: PatchSettings = PatchSettings()
+
+    @model_validator(mode="after")
+    def _settings_fit(self) -> Self:
+        self.check_has_board("learner=patches")
+        self.prototype_inputs()
+        if not self.q.afterstates:
+            raise ValueError(
+                "learner=patches needs q.afterstates=true, as it values only positions"
+            )
+        return self
+
+    def prototype_inputs(self) -> list[list[int]]:
+        return [patch_inputs(shape, self.game_facts()) for shape in self.patches.shapes]
+
+    def unused_settings(self) -> set[str]:
+        return super().unused_settings() | {"soinn.inputs"}
+
+    def growth_episodes(self) -> int:
+        return min(super().growth_episodes(), self.patches.growth_episodes)
+
+    def state_bytes(self) -> float:
+        remembered_winners = sum(8 * 3 ** len(shape) for shape in self.prototype_inputs())
+        return super().state_bytes() + remembered_winners + 64 * self.patches.batch
+
+    def rehearsal(self) -> Self:
+        """The SOINNs grow throughout, and learn each position at once."""
+        patches = self.patches.changed(growth_episodes=10**7, batch=1)
+        return super().rehearsal().changed(patches=patches)
+
+    def new_learner(self, game: Game) -> Learner:
+        symmetries = game.symmetries()
+        shapes = [np.array(shape) for shape in self.prototype_inputs()]
+        longest = max(map(len, shapes))
+        placements = len(shapes) * len(symmetries)
+        planes = int(max(map(max, shapes))) // 64 + 1
+        inputs = np.full((len(shapes), len(symmetries), longest), NO_INPUT)
+        for k, shape in enumerate(shapes):
+            inputs[k, :, : len(shape)] = shape - shape % 64 + symmetries[:, shape % 64]
+        soinns = empty_soinns(len(shapes), longest, self.soinn)
+        seen = sparse(placements)
+        seen.values[:placements] = 1
+        seen.length[0] = placements
+        features = Patches(
+            soinns=soinns,
+            deletion=new_deletion(self, planes),
+            inputs=inputs,
+            cache=_empty_cache(inputs, planes),
+            batch=np.zeros((self.patches.batch, planes, 2), np.int64),
+            positions=records(1, "waiting", "learned"),
+            visits=np.zeros(soinns.alive.size, np.int64),
+            rare_gain=self.patches.rare_gain,
+            x=empty_input(longest),
+            seen=seen,
+            kept=sparse(placements),
+            step=sparse(placements),
+        )
+        return q_network(self, features)
+
+    def new_hooks(self, learner: Learner) -> Hooks | None:
+        return DeletionHooks(self, learner) if self.calls_back() else None
+
+    def to_torch(self, model: Arrays) -> "nn.Module":
+        from dqn_dynamic.learners.pytorch.export import over_winners
+
+        return over_winners(self, model)

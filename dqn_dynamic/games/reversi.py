@@ -6,8 +6,9 @@ import numpy as np
 
 from dqn_dynamic.compiled.bits import count, first, rest, set_plane
 from dqn_dynamic.compiled.jit import method
-from dqn_dynamic.games.base import BLACK, Position, square_name
-from dqn_dynamic.games.reversi.rules import (
+from dqn_dynamic.component import Config, GameFacts
+from dqn_dynamic.games.base import BLACK, Game, Position, square_name
+from dqn_dynamic.games.reversi_rules import (
     edge_table,
     legal_moves,
     place,
@@ -21,6 +22,11 @@ _SQUARE_WEIGHTS = np.pad(_QUADRANT, (0, 4), mode="symmetric").ravel()
 
 _BLACK_START = 1 << 28 | 1 << 35  # e4, d5
 _WHITE_START = 1 << 27 | 1 << 36  # d4, e5
+_FACTS = GameFacts(
+    usual_moves=60,
+    planes=["discs", "legal", "stable_gain", "stable"],
+    grid=np.arange(64).reshape(8, 8).tolist(),
+)
 
 
 class Reversi(NamedTuple):
@@ -70,20 +76,22 @@ class Reversi(NamedTuple):
             flipped = rest(flipped)
         return float(gain)
 
-    def plane_count(self) -> int:
-        return 4
-
-    def grid(self) -> list[list[int]]:
-        return np.arange(64).reshape(8, 8).tolist()
+    def facts(self) -> GameFacts:
+        return _FACTS
 
     def symmetries(self) -> np.ndarray:
-        board = np.array(self.grid())
+        board = np.array(_FACTS.grid)
         return np.array([np.rot90(side, n).ravel() for side in (board, board.T) for n in range(4)])
 
     def notation(self, move: int) -> str:
         return square_name(move)
 
 
-def reversi() -> Reversi:
-    """The game, with its table of stable edges."""
-    return Reversi(edge_table())
+class ReversiConfig(Config):
+    behaviour = 1
+
+    def new_game(self) -> Game:
+        return Reversi(edge_table())
+
+    def game_facts(self) -> GameFacts:
+        return _FACTS

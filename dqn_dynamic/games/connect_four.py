@@ -10,10 +10,16 @@ import numpy as np
 
 from dqn_dynamic.compiled.bits import first, rest, set_plane
 from dqn_dynamic.compiled.jit import kernel, method
-from dqn_dynamic.games.base import BLACK, Position, square_name
+from dqn_dynamic.component import Config, GameFacts
+from dqn_dynamic.games.base import BLACK, Game, Position, square_name
 
 _FLOOR = 0x7F
 _BOARD = 0x7F7F7F7F7F7F
+_FACTS = GameFacts(
+    usual_moves=12,
+    planes=["discs", "legal", "threat_gain", "threats"],
+    grid=[list(range(8 * rank, 8 * rank + 7)) for rank in reversed(range(6))],
+)
 
 
 @kernel
@@ -47,8 +53,7 @@ def _threat_gain(position: Position, ours: int, theirs: int) -> tuple[int, int]:
 
 
 class ConnectFour(NamedTuple):
-    columns: int = 7
-    rows: int = 6
+    columns: int = 7  # Numba cannot call a method of an empty tuple.
 
     @method
     def start(self) -> Position:
@@ -95,13 +100,8 @@ class ConnectFour(NamedTuple):
             liking -= 10
         return liking
 
-    def plane_count(self) -> int:
-        return 4
-
-    def grid(self) -> list[list[int]]:
-        return [
-            list(range(8 * rank, 8 * rank + self.columns)) for rank in reversed(range(self.rows))
-        ]
+    def facts(self) -> GameFacts:
+        return _FACTS
 
     def symmetries(self) -> np.ndarray:
         board = np.arange(64).reshape(8, 8)
@@ -109,3 +109,13 @@ class ConnectFour(NamedTuple):
 
     def notation(self, move: int) -> str:
         return square_name(move)[0]
+
+
+class ConnectFourConfig(Config):
+    behaviour = 1
+
+    def new_game(self) -> Game:
+        return ConnectFour()
+
+    def game_facts(self) -> GameFacts:
+        return _FACTS

@@ -8,6 +8,7 @@ import pyspiel
 from open_spiel.python.observation import make_observation
 
 from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.games.base import MOST_ACTIONS
 
 _KIND = pyspiel.GameType
 
@@ -84,7 +85,7 @@ class OpenSpiel:
             yield "it is not zero-sum"
         if not kind.provides_observation_tensor:
             yield "it has no observation tensor"
-        if game.num_distinct_actions() > 64:
-            yield f"it has {game.num_distinct_actions():,} actions, and the limit is 64"
+        if game.num_distinct_actions() > MOST_ACTIONS:
+            yield f"it has {game.num_distinct_actions():,} actions, and the limit is {MOST_ACTIONS}"
         if "filename" in name:
             yield "it reads a file, which could change without notice"

@@ -1,27 +1,44 @@
-"""The paper's features: a few SOINNs over the planes, read out by eq. (4)."""
+"""The paper's learner: a few SOINNs over the planes, read out by eq. (4)."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
+from dqn_dynamic.archive import Arrays
 from dqn_dynamic.compiled.bits import first, rest
 from dqn_dynamic.compiled.jit import jitable_method, method
 from dqn_dynamic.compiled.vectors import Sparse, blend, copy, dot, fill, floats, sparse
-from dqn_dynamic.learners.base import Arrays
+from dqn_dynamic.games.base import Game
+from dqn_dynamic.learners.base import Hooks, Learner
 from dqn_dynamic.learners.method import learn_input, prune, similarities
-from dqn_dynamic.learners.qnetwork import FeatureShape
+from dqn_dynamic.learners.qnetwork import FeatureShape, q_network
 from dqn_dynamic.learners.soinn.deletion import Deletion, new_deletion
 from dqn_dynamic.learners.soinn.graph import NO_INPUT, NONE, Input, Soinn, empty_input, empty_soinns
-from dqn_dynamic.learners.soinn.settings import GrowingConfig
+from dqn_dynamic.learners.soinn.settings import GrowingConfig, partition
+from dqn_dynamic.learners.soinn.view import DeletionHooks
+from dqn_dynamic.settings import Section, setting
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
-class UpdateRule(NamedTuple):
-    """The settings under `update`."""
+class UpdateSettings(Section):
+    rule: Literal["centred", "plain"] = setting(
+        "centred", "How the first layer learns: from centred features, or by plain SGD."
+    )
+    mean_rate: float = setting(0.002, "The step size of each feature's running mean.", gt=0, le=1)
+    gain: float = setting(5.0, "The centred features are multiplied by this.", gt=0, le=1000)
+    common_share: float = setting(
+        0.9, "The share of a SOINN's average feature that centring subtracts.", ge=0, le=1
+    )
 
-    is_centred: bool
-    mean_rate: float
-    gain: float
-    common_share: float
+
+class Sparsity(Section):
+    l1: float = setting(0.0, "The L1 penalty on the first layer's weights.", ge=0, le=1000)
+    group_lasso: float = setting(
+        0.0, "The penalty on the norm of each node's weights.", ge=0, le=1000
+    )
 
 
 class Centring(NamedTuple):
@@ -33,20 +50,23 @@ class Centring(NamedTuple):
 
     means: np.ndarray  # float32[SOINNs, slots], 0 in empty slots and under plain SGD
     live: np.ndarray  # float32[SOINNs, slots], 1 or 0
-    rule: UpdateRule
+    is_centred: bool
+    mean_rate: float
+    gain: float
+    common_share: float
 
     @method
     def centre(self, k: int, nodes: int, features: np.ndarray, out: np.ndarray) -> None:
         """Update the means of SOINN k's `nodes`, and write the step's direction g into `out`."""
         means = self.means[k]
         live = self.live[k]
-        rate = np.float32(self.rule.mean_rate if self.rule.is_centred else 0)
+        rate = np.float32(self.mean_rate if self.is_centred else 0)
         for slot in range(len(out)):
             means[slot] += rate * (features[slot] - means[slot])
             out[slot] = features[slot] - means[slot]
-        if self.rule.is_centred and nodes:
-            gain = np.float32(self.rule.gain)
-            common = np.float32(self.rule.common_share * dot(out, live) / nodes)
+        if self.is_centred and nodes:
+            gain = np.float32(self.gain)
+            common = np.float32(self.common_share * dot(out, live) / nodes)
             for slot in range(len(out)):
                 out[slot] = gain * (out[slot] - common) * live[slot]
 
@@ -183,7 +203,7 @@ class Similarities(NamedTuple):
 
     def running_means(self) -> np.ndarray | None:
         """[SOINNs, slots]: each feature's mean, if training keeps it."""
-        return self.centring.means if self.centring.rule.is_centred else None
+        return self.centring.means if self.centring.is_centred else None
 
     def placements(self, config: GrowingConfig) -> np.ndarray:
         """int[SOINNs, 1, dimensions]: the input behind each dimension, or NO_INPUT."""
@@ -206,30 +226,72 @@ class Similarities(NamedTuple):
         self.soinns.load(model)
 
 
-def empty_similarities(
-    config: GrowingConfig, rule: UpdateRule, penalties: Penalties
-) -> Similarities:
-    """A SOINN without nodes for each of the config's groups of inputs."""
-    parts = config.prototype_inputs()
-    planes = max(map(max, parts)) // 64 + 1
-    dimensions = max(map(len, parts))
-    owned = np.zeros((len(parts), planes * 64), bool)
-    dimension = np.zeros(planes * 64, np.int32)
-    for k, part in enumerate(parts):
-        owned[k, part] = True
-        dimension[part] = np.arange(len(part))
-    soinns = empty_soinns(len(parts), dimensions, config.soinn)
-    seen, kept, step = (sparse(soinns.alive.size) for _ in range(3))
-    seen.length[0] = kept.length[0] = step.length[0] = soinns.alive.size
-    return Similarities(
-        soinns=soinns,
-        deletion=new_deletion(config, planes),
-        centring=Centring(floats(*soinns.alive.shape), floats(*soinns.alive.shape), rule),
-        penalties=penalties,
-        owned=np.packbits(owned, axis=1, bitorder="little").view(np.int64),
-        dimension=dimension.reshape(planes, 64),
-        x=empty_input(dimensions),
-        seen=seen,
-        kept=kept,
-        step=step,
-    )
+class DynamicConfig(GrowingConfig):
+    behaviour = 1
+
+    update: UpdateSettings = UpdateSettings()
+    sparsity: Sparsity = Sparsity()
+
+    @model_validator(mode="after")
+    def _inputs_exist(self) -> Self:
+        self.prototype_inputs()
+        return self
+
+    def prototype_inputs(self) -> list[list[int]]:
+        return partition(self.soinn.inputs, self.game_facts())
+
+    def unused_settings(self) -> set[str]:
+        unused = super().unused_settings()
+        if self.update.rule == "plain":
+            unused |= {"update.mean_rate", "update.gain", "update.common_share"}
+        return unused
+
+    def rehearsal(self) -> Self:
+        """Without penalties, since a node whose weights are zero needs no heir."""
+        return super().rehearsal().changed(sparsity=Sparsity())
+
+    def new_features(self) -> Similarities:
+        """A SOINN without nodes for each group of inputs."""
+        parts = self.prototype_inputs()
+        planes = max(map(max, parts)) // 64 + 1
+        dimensions = max(map(len, parts))
+        owned = np.zeros((len(parts), planes * 64), bool)
+        dimension = np.zeros(planes * 64, np.int32)
+        for k, part in enumerate(parts):
+            owned[k, part] = True
+            dimension[part] = np.arange(len(part))
+        soinns = empty_soinns(len(parts), dimensions, self.soinn)
+        seen, kept, step = (sparse(soinns.alive.size) for _ in range(3))
+        seen.length[0] = kept.length[0] = step.length[0] = soinns.alive.size
+        update = self.update
+        centring = Centring(
+            means=floats(*soinns.alive.shape),
+            live=floats(*soinns.alive.shape),
+            is_centred=update.rule == "centred",
+            mean_rate=update.mean_rate,
+            gain=update.gain,
+            common_share=update.common_share,
+        )
+        return Similarities(
+            soinns=soinns,
+            deletion=new_deletion(self, planes),
+            centring=centring,
+            penalties=Penalties(self.sparsity.l1, self.sparsity.group_lasso),
+            owned=np.packbits(owned, axis=1, bitorder="little").view(np.int64),
+            dimension=dimension.reshape(planes, 64),
+            x=empty_input(dimensions),
+            seen=seen,
+            kept=kept,
+            step=step,
+        )
+
+    def new_learner(self, game: Game) -> Learner:
+        return q_network(self, self.new_features())
+
+    def new_hooks(self, learner: Learner) -> Hooks | None:
+        return DeletionHooks(self, learner) if self.calls_back() else None
+
+    def to_torch(self, model: Arrays) -> "nn.Module":
+        from dqn_dynamic.learners.pytorch.export import over_similarities
+
+        return over_similarities(self, model)
