@@ -5,6 +5,7 @@ is not typed is left out, so that the Python function's own default applies.
 """
 
 import argparse
+import difflib
 import importlib
 import os
 import re
@@ -143,8 +144,15 @@ class _Command:
         self.takes("--games", "N", games, type=int)
         about = "start each pair of games from random moves, or from a line of the file"
         self.takes("--openings", "random|FILE", about)
-        self.takes("--seed", "N", "for the openings and the random moves (default: 0)", type=int)
-        return self.takes("--move-seconds", "S", "an engine's limit (default: 60)", type=float)
+        self.takes(
+            "--seed", "N", "the seed of the openings and random moves (default: 0)", type=int
+        )
+        return self.takes(
+            "--move-seconds",
+            "S",
+            "the time that an engine has for a move (default: 60)",
+            type=float,
+        )
 
     def requeues(self) -> "_Command":
         return self.takes(
@@ -178,7 +186,7 @@ def _add_result_commands(commands: Any) -> None:
         "sync", "bring MLflow up to date with the stored results", "tracking_uri", "experiment"
     ).stored()
     ui = command("ui", "browse a sweep in MLflow").stored()
-    ui.takes("--port", "N", "on 127.0.0.1", type=int, default=5000)
+    ui.takes("--port", "N", "the port on 127.0.0.1", type=int, default=5000)
 
 
 def _add_job_commands(commands: Any) -> Any:
@@ -187,7 +195,7 @@ def _add_job_commands(commands: Any) -> Any:
     options = (*PLAN_OPTIONS, "budget", "batch")
     slurm = _Command(schedulers, "slurm", "running:submit_slurm", "submit to Slurm", options)
     slurm.sweep().requeues().takes("--nodes", "N", "machines to ask for", type=int, default=1)
-    slurm.takes("--cpus-per-node", "N", "trials at once on each", type=int, default=4)
+    slurm.takes("--cpus-per-node", "N", "trials at once on each machine", type=int, default=4)
     slurm.takes("--time", None, "the time limit (default: $SBATCH_TIMELIMIT, else 01:00:00)")
     slurm.takes("--partition", None, "as in sbatch").takes("--account", None, "as in sbatch")
     repeated: dict[str, Any] = {"action": "append", "default": []}
@@ -207,7 +215,7 @@ def _add_model_commands(commands: Any) -> None:
 
     evaluate = command("evaluate", "score a trained model", "code", "out", "tracking_uri").model()
     evaluate.takes("--opponent", None, _OPPONENTS, default="random")
-    evaluate.matches("half with each colour (default: 1000)")
+    evaluate.matches("games to play, half with each colour (default: 1000)")
     about = (
         "either side's chance of a random move (default: 0.1; 0 against random or with openings)"
     )
@@ -217,19 +225,28 @@ def _add_model_commands(commands: Any) -> None:
         "tournament", "rate models by playing them against each other", *options
     ).trust()
     tournament.takes(
-        "sweeps", "SWEEP", "the sweeps whose models play; the first keeps the result", nargs="*"
+        "sweeps",
+        "SWEEP",
+        "the sweeps whose models play; results go in the first one's folder",
+        nargs="*",
     )
     tournament.takes("--opponent", None, f"{_OPPONENTS}; can be repeated", action="append")
-    tournament.takes("--rounds", "N", "the most seeds of each arm (default: 10)", type=int)
-    tournament.matches("in each match (default: 200)")
+    tournament.takes(
+        "--rounds",
+        "N",
+        "how many seeds of each arm play, one in each round (default: 10)",
+        type=int,
+    )
+    tournament.matches("games in each match (default: 200)")
     play = command("play", "play against a trained model", "out", "tracking_uri").model()
-    play.takes("--colour", None, "yours", choices=["black", "white"], default="black")
+    play.takes("--colour", None, "your colour", choices=["black", "white"], default="black")
     play.switch("--q-values", "show the model's value of each move")
     inspect = _Command(commands, "inspect", "models:inspect", "show a position's input planes")
     inspect.takes("moves", None, "a transcript, such as f5d6c3", nargs="*")
     inspect.takes("--game", None, "a file in conf/game/", default="reversi")
     inspect.switch("--json", "a line for every position of the game")
-    _Command(commands, "settings", "models:settings", "list every setting and its range")
+    settings = _Command(commands, "settings", "models:settings", "list every setting and its range")
+    settings.takes("text", "TEXT", "list only those whose names contain this", nargs="?")
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -255,7 +272,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
     args, unknown = known[name].parse_known_intermixed_args(argv[depth:])
     if unknown:
         flags = re.findall(r"--[\w-]+", known[name].format_usage())
-        hint = suggest(unknown[0].partition("=")[0], flags)
+        typed = unknown[0].partition("=")[0]
+        hint = f"See {known[name].prog} --help."
+        if typed.startswith("--") and "OVERRIDE" in known[name].format_usage():
+            hint += " Settings take no dashes, as in episodes=100."
+        if nearest := difflib.get_close_matches(typed, flags, n=1, cutoff=0.65):
+            hint = f"Did you mean {nearest[0]}?"
         raise BadInput(f"{name} does not take {unknown[0]}. {hint}")
     return args
 

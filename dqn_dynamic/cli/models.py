@@ -9,7 +9,7 @@ from dqn_dynamic.cli.main import typed_options
 from dqn_dynamic.cli.terminal import print_tournament
 from dqn_dynamic.config.composition import GROUPS, ConfFiles
 from dqn_dynamic.config.own_code import OwnCode, freeze
-from dqn_dynamic.errors import BadInput
+from dqn_dynamic.errors import BadInput, suggest
 from dqn_dynamic.games import transcript
 from dqn_dynamic.games.base import COLOURS, Game, Position
 from dqn_dynamic.games.transcript import DISCS, draw_board, legal_by_name, normalise, to_move
@@ -115,7 +115,10 @@ def inspect(args: Namespace) -> None:
 
 def settings(args: Namespace) -> None:
     files = ConfFiles(None, {})
-    for key, field in SETTINGS.items():
+    if not (keys := [key for key in SETTINGS if (args.text or "") in key]):
+        raise BadInput(f"There is no such setting. {suggest(args.text, SETTINGS)}")
+    for key in keys:
+        field = SETTINGS[key]
         choices = files.options(key) if key in GROUPS else choices_of(field)
         limits = choices + [
             f"{sign} {getattr(limit, name):,}"

@@ -102,7 +102,7 @@ def clean(args: Namespace) -> int:
         else:
             total += _clean(folder, removes=False)
     if not total:
-        print("There is nothing that the current plans do not need.")
+        print("There is nothing to remove.")
     elif args.yes:
         print(f"Removed {show_bytes(total)}.")
     else:

@@ -16,9 +16,11 @@ from dqn_dynamic.cluster.ray_pool import ClusterLost
 from dqn_dynamic.config.plan import Plan, TuningPlan, counted, plan_from_json, seed_ranges
 from dqn_dynamic.errors import Error, redact
 from dqn_dynamic.report.summary import Summary
+from dqn_dynamic.report.words import trials_spent
 from dqn_dynamic.settings import nest
-from dqn_dynamic.store.folder import check_writable
+from dqn_dynamic.store.folder import SweepFolder, check_writable
 from dqn_dynamic.store.inventory import Inventory
+from dqn_dynamic.store.ledger import Ledger
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.sweep.launch import Launch, local_workers, memory_on, trial_memory
 from dqn_dynamic.sweep.progress import say
@@ -163,10 +165,17 @@ def _preview(plan: Plan, launch: Launch) -> None:
     workers = 0
     if not launch.request.address:
         workers = local_workers(plan, launch.workers, launch.is_in_process)
-    inventory = Inventory(launch.folder, on_damage=lambda *_: None)
-    inventory.forget_crashes()
-    results = Results(plan, inventory)
     print(plan.introduction(most_arms=None))
+    if isinstance(plan, TuningPlan):
+        from dqn_dynamic.sweep.tuning import Tune
+
+        search = Tune(plan, _stored(launch.folder.tuning), Ledger.read(launch.folder))
+        print(f"So far: {trials_spent(search.ledger())}. The table has the trials after those.")
+        plan = plan if search.missing() else search.confirmation()
+    # No trial of a search has a seed of the plan, so winners that are unknown count as not stored.
+    results = Results(
+        plan, _stored(launch.folder.tuning if isinstance(plan, TuningPlan) else launch.folder)
+    )
     rows = [["arm", "episodes", "memory", "stored", "to run"]]
     for arm in plan.arms:
         to_run = len(results.missing(arm))
@@ -180,3 +189,10 @@ def _preview(plan: Plan, launch: Launch) -> None:
         memory = show_bytes(memory_on(plan, workers))
         print(f"memory: about {memory} with {counted(workers, 'worker')}")
     print(f"results: {launch.folder.path}")
+
+
+def _stored(folder: SweepFolder) -> Inventory:
+    """The trials that a launch would keep."""
+    inventory = Inventory(folder, on_damage=lambda *_: None)
+    inventory.forget_crashes()
+    return inventory

@@ -42,6 +42,8 @@ def print_summary(summary: Summary) -> None:
     _print_table(
         summary.means([standing.arm for standing in summary.standings] if is_long else None)
     )
+    if len(summary.plan.seeds) > 1:
+        print("± is half of a 95% interval over seeds.")
     _print_table(summary.verdicts())
     _print_paragraph(words.answer(summary))
     details = {
@@ -79,7 +81,7 @@ def print_side_by_side(
         rows.append([label, measure.title, *means, estimate.seeds, *verdict])
         labels_by_change[row["changes"] or "nothing"].append(label)
     print(f"{format_table(rows, text_columns=2)}\n\nDifferences are {names[1]} minus {names[0]}.")
-    print("Unseen is the share of collapsing seeds that a good verdict has not ruled out.")
+    print("Unseen: training could collapse on up to that share of seeds without showing here.")
     for change, labels in labels_by_change.items():
         where = f" for {'; '.join(dict.fromkeys(labels))}" if len(labels_by_change) > 1 else ""
         print(f"What differs{where}: {change}")

@@ -126,7 +126,7 @@ class ArmMaker:
         if isinstance(choice.value, list):
             raise BadInput(f"{choice.origin}: to combine variants, write one with `defaults:`.")
         if not name.isprintable() or not 0 < len(name) <= _MAX_VARIANT_NAME:
-            raise BadInput(f"{name[:20]!r}: a variant's name is 1 to {_MAX_VARIANT_NAME} letters.")
+            raise BadInput(f"{name[:20]!r}: a variant's name has 1 to {_MAX_VARIANT_NAME} letters.")
         if name not in self._sweep.variants and not self._files.has(f"variant/{name}"):
             hint = suggest(name, self.options("variant"))
             raise BadInput(f"{choice.origin}: there is no variant {name}. {hint}")
@@ -150,12 +150,14 @@ class ArmMaker:
             if key in self._known or (head in helpers - _SECTIONS) or entry.value == {}:
                 continue
             if key != typed_key and self.is_group(key):
-                raise BadInput(f"{entry.origin}: a phase lists settings, not a file of {key}/.")
+                raise BadInput(f"{entry.origin}: a phase can change settings, but not {key}.")
             if head == "phases":
-                raise BadInput(f"{entry.origin}: a phase's key is like phases.5000.q.epsilon.")
+                raise BadInput(f"{entry.origin}: write a phase's key as phases.5000.q.epsilon.")
             if rest in SETTINGS and self.is_group(head):
                 raise BadInput(f"{entry.origin}: to set {rest}, begin with `# @package _global_`.")
             hint = suggest(key, {*self._known, *self._files.groups()})
+            if not hint.endswith("?"):
+                hint = "`dqn-dynamic settings` lists them."
             raise BadInput(f"{entry.origin}: there is no setting {key}. {hint}")
 
 

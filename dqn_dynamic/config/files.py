@@ -12,6 +12,7 @@ import yaml
 from pydantic import ValidationError
 
 from dqn_dynamic.errors import BadInput, suggest
+from dqn_dynamic.registry import SETTINGS
 from dqn_dynamic.settings import show
 
 MAX_FILE_BYTES = 256 * 1024
@@ -65,7 +66,9 @@ def refusal(error: ValidationError, values: Layer, prefix: str = "") -> BadInput
     key = next(key for key in values if f"{path}.".startswith(f"{key}."))
     entry = values[key]
     rule = problem["msg"].replace("Input should", "it should") + "."
-    if problem["type"] == "literal_error":
+    if problem["type"] == "list_type":
+        rule = "it should be a list in brackets, such as [a,b]."
+    elif problem["type"] == "literal_error":
         choices = re.findall("'(.*?)'", problem["ctx"]["expected"])
         rule += f" {suggest(str(entry.value), choices)}" if choices else ""
     shown = repr(entry.value) if isinstance(entry.value, str) else show(entry.value)
@@ -150,7 +153,7 @@ def _refuse_too_large(text: str, name: str) -> None:
         elif isinstance(event, yaml.AliasEvent):
             count += sizes.get(event.anchor, 0)
             if any(anchor == event.anchor for anchor, _ in opened):
-                problem = "aliases cannot refer to what contains them"
+                problem = "an alias cannot be used inside its own anchor"
         if len(opened) > _MAX_DEPTH:
             problem = "nested too deeply"
         elif count > _MAX_VALUES:
@@ -240,7 +243,8 @@ def parse_sweep(text: str, where: str) -> SweepFile:
             case _ if is_hydra_key(".".join(keys)):
                 sweep.notes.append(note_on_hydra_key(".".join(keys), entry.origin))
             case (section, *_) if section not in document.anchors:
-                hint = suggest(section, _SECTIONS)
+                is_setting = ".".join(keys) in SETTINGS
+                hint = "Put it under `settings:`." if is_setting else suggest(section, _SECTIONS)
                 raise BadInput(f"{entry.origin}: a sweep file has no section {section}. {hint}")
     if both := sweep.axes.keys() & sweep.settings.keys():
         key = min(both)
@@ -254,11 +258,11 @@ def is_hydra_key(key: str) -> bool:
 
 
 def note_on_hydra_key(key: str, origin: str) -> str:
-    """Says that the key is left out. One that would have run other jobs is refused."""
+    """Says that the key is ignored. One that would have run other jobs is refused."""
     for word, advice in _INSTEAD_OF_HYDRA_KEYS.items():
         if key.lstrip("/")[len("hydra.") :].startswith(word):
             raise BadInput(f"{origin}: {key} is not used. {advice}.")
-    return f"{origin}: {key} is left out. Results go where --out and --name say."
+    return f"{origin}: {key} is ignored. Results go where --out and --name say."
 
 
 def _add(layer: Layer, keys: tuple[str, ...], entry: Entry) -> None:

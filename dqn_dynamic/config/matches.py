@@ -33,7 +33,7 @@ class Terms:
         if self.openings is not None and self.games and self.games % 2:
             raise BadInput("Each opening is played from both sides, so games must be even.")
         if self.seed < 0 or not 0 < self.move_seconds <= 10**5:
-            raise BadInput("seed takes 0 or more, and move-seconds above 0 up to 100,000.")
+            raise BadInput("seed must be 0 or more, and move-seconds between 0 and 100,000.")
 
     def drawn(self, config: Config, rounds: int = 1) -> np.ndarray:
         """Different openings of the config's game, as [rounds, pairs of games, moves]."""
@@ -51,8 +51,8 @@ class Terms:
             if rounds > 1:
                 asked += f" in each of {rounds} rounds"
             raise BadInput(
-                f"{self.openings} gives {counted(most, 'different opening')}, for {2 * most:,} "
-                f"games, and {asked} would repeat some."
+                f"{self.openings} gives {counted(most, 'different opening')}, enough for "
+                f"{2 * most:,} games. {asked} would repeat some, so play fewer."
             )
         if listed is None:
             # Eight moves would leave little to play in a short game.

@@ -35,22 +35,30 @@ class Request:
     name: str | None = _option("NAME", "the name of the sweep's folder under --out")
     out: Path | None = _option("DIR", "the results folder (default: runs)", type=Path)
     measure: Sequence[str] = _option(
-        "M", "what to compare (default: mean_win_rate)", action="append"
+        "M",
+        "a column of trials.csv to compare, and to tune for (default: mean_win_rate)",
+        action="append",
     )
     reference: str | None = _option("ARM", "what the others are compared with (default: baseline)")
-    margin: float | None = _option("X", "the largest difference that counts as equivalent")
+    margin: float | None = _option(
+        "X", "smaller differences count as equivalent (default: 0.01 for rates)"
+    )
     settle: bool | None = _option(None, "add seeds until every comparison is decided", type=bool)
     max_seeds: int | None = _option("N", "the most seeds for --settle (default: 200)", type=int)
-    precision: float | None = _option("X", "make --settle go on until each interval is ±X or less")
+    precision: float | None = _option(
+        "X", "make --settle go on until each interval is within ±X, such as 0.005"
+    )
     budget: int | None = _option("N", "trials to tune each arm with (default: 60)", type=int)
-    batch: int | None = _option("N", "how many of them run at once (default: 4)", type=int)
+    batch: int | None = _option(
+        "N", "candidates proposed together; larger batches learn less (default: 4)", type=int
+    )
     style: Path | None = _option("FILE", "a Matplotlib style file for the figures", type=Path)
     workers: int | None = _option(
         "N", "trials to run at once (default: one for each CPU)", type=int
     )
     address: str | None = _option("A", "join this Ray cluster: HOST:PORT, ray://HOST:PORT or auto")
     tracking_uri: str | None = _option(
-        "URI", "an MLflow store (default: $MLFLOW_TRACKING_URI, else DIR/mlflow.db)"
+        "URI", "an MLflow store (default: $MLFLOW_TRACKING_URI, else mlflow.db in --out)"
     )
     experiment: str | None = _option(
         "PREFIX", "a prefix for the MLflow experiment's name (default: $MLFLOW_EXPERIMENT_NAME)"

@@ -91,9 +91,12 @@ def _parse_values(key: str, text: str, origin: str, options: Options) -> list[An
     except (HydraException, ValueError, ArithmeticError, RecursionError):
         advice = f"cannot read the values of {key}. Write a value, a,b,c or range(start,stop)"
         if "(" in text:
-            advice += f". Text with brackets needs two pairs of quotes: \"{key}='…'\""
+            advice += ", or for `tune` interval(low,high) or tag(log,interval(low,high))"
+            advice += f". Plain text with brackets needs two pairs of quotes: \"{key}='…'\""
         raise BadInput(f"{origin}: {advice}.") from None
     if isinstance(value, IntervalSweep):
+        for tag in value.tags - {"log", "tune"}:
+            raise BadInput(f"{origin}: an interval takes only the tag log, not {tag}.")
         return [Range(value.start, value.end, "log" in value.tags)]  # type: ignore[arg-type]
     if isinstance(value, ChoiceSweep) and "tune" in value.tags:
         return [Range(choices=_unquoted(value.list))]

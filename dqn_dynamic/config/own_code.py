@@ -154,8 +154,10 @@ class OwnCode:
         own = [name for name, part in self._components.items() if part.mark.kind == kind_of(field)]
         if choice.value not in (*choices_of(field), *own):
             hint = suggest(choice.value, [*choices_of(field), *own])
-            if not self._components:
-                hint += " For one of your own, list its file under `code`."
+            if not own:
+                hint += (
+                    f" Mark your own with @dqn.{kind_of(field)}, and list its file under `code`."
+                )
             raise BadInput(f"{choice.origin}: {key} cannot be {choice.value!r}. {hint}")
         return choice.value in own
 
@@ -200,7 +202,7 @@ def _settings_of(function: Function, mark: Mark, origin: str) -> type[Section]:
     others = [p for p in parameters if p.name not in defaults]
     if len(others) != len(expected) or any(p.kind > p.POSITIONAL_OR_KEYWORD for p in others):
         form = f"{function.__name__}({', '.join(expected)})"
-        raise BadInput(f"{origin}: @{mark.kind} has the form {form}, then settings with defaults.")
+        raise BadInput(f"{origin}: write it as {form}. Any further parameters need defaults.")
     for name, default in defaults.items():
         if not isinstance(default, bool | int | float | str):
             raise BadInput(

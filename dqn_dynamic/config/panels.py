@@ -62,7 +62,7 @@ class Panels:
     def pairs(self, reference: str | dict[str, str] | None) -> list[tuple[Arm, Arm]]:
         """Each arm with its panel's reference, or with the arm that has the label given."""
         if isinstance(reference, dict):
-            return [(self._labelled(arm), self._labelled(base)) for arm, base in reference.items()]
+            return [pair for names in reference.items() for pair in self._named_pairs(*names)]
         if reference and not any(reference in self._names(arm) for arm in self.plan.arms):
             base = self._labelled(reference)
             return [(arm, base) for arm in self.plan.arms if arm != base]
@@ -75,6 +75,14 @@ class Panels:
     @cached_property
     def _by_label(self) -> dict[str, Arm]:
         return {self.plan.label(arm): arm for arm in self.plan.arms}
+
+    def _named_pairs(self, name: str, reference: str) -> list[tuple[Arm, Arm]]:
+        """Two series meet in each panel that has both. Any other names are the arms' labels."""
+        panels = ({self.series(arm): arm for arm in panel.arms} for panel in self.all)
+        pairs = [
+            (arms[name], arms[reference]) for arms in panels if {name, reference} <= arms.keys()
+        ]
+        return list(dict.fromkeys(pairs)) or [(self._labelled(name), self._labelled(reference))]
 
     def _labelled(self, label: str) -> Arm:
         if label not in self._by_label:

@@ -1,6 +1,7 @@
 """A plan: the trials of one sweep. It has arms, and runs each of them with every seed."""
 
 import re
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 
 from dqn_dynamic.component import Config, Measure
 from dqn_dynamic.config.identity import TRAINING_DIGITS, arm_id, code_of
-from dqn_dynamic.config.question import Question, Tuning
+from dqn_dynamic.config.question import Point, Question, Tuning
 from dqn_dynamic.registry import MEASURES, default_of, parse_config
 from dqn_dynamic.settings import show
 from dqn_dynamic.usercode.sources import Source
@@ -17,7 +18,7 @@ from dqn_dynamic.usercode.sources import Source
 NAMED_AXES = ("variant", "learner")  # A label gives their values without their keys.
 PLAN_FILE = "sweep.json"
 TUNED_FILE = "tuned.yaml"
-TUNING_FOLDER = "tuning"  # inside a sweep's folder, for the plan and the trials that tuned it
+TUNING_FOLDER = "tuning"  # inside a sweep's folder, for the trials that tuned it
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Trial:
 class Recipe:
     """All that a plan was made from, as it was then, so that it can be made again with a change."""
 
-    origin: str  # a shipped sweep's name, a file's path, or TUNED_FILE
+    origin: str  # a shipped sweep's name, or a file's path
     text: str  # of the sweep file
     overrides: list[str] = field(default_factory=list)
     config_dir: str | None = None
@@ -98,6 +99,9 @@ class Recipe:
     conf: dict[str, str] = field(default_factory=dict)  # the text of each config file, by its name
     code: list[Source] = field(default_factory=list)
     environment: dict[str, str | None] = field(default_factory=dict)  # what `${oc.env:…}` read
+    search_size: dict[str, int] = field(default_factory=dict)  # tune's `budget` and `batch`
+    # Once a search has ended: the settings that tell each arm apart, and the values chosen for it.
+    winners: list[tuple[Point, Point]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -124,8 +128,10 @@ class Plan:
 
     @property
     def is_tuned(self) -> bool:
-        """Whether its arms are the winners of a search."""
-        return bool(self.recipe and self.recipe.origin.rpartition("/")[2] == TUNED_FILE)
+        """Whether its arms are the winners of a search. Version 0.2.0 planned those from a file."""
+        return bool(
+            self.recipe and (self.recipe.winners or self.recipe.origin.endswith(f"/{TUNED_FILE}"))
+        )
 
     def sources_for(self, arm: Arm) -> list[Source]:
         """The user's frozen code, if this arm uses any."""
@@ -160,15 +166,15 @@ class Plan:
         """Names a trial: `p1, seed 3`."""
         return f"{self.label(trial.arm)}, seed {trial.seed}"
 
-    def introduction(self, most_arms: int | None = 16) -> str:
-        """Some lines on its size, and on the settings in which its first arms differ."""
+    def introduction(self, most_arms: int | None = 16, hidden: Collection[str] = ()) -> str:
+        """Some lines on its size, and on how its first arms differ, apart from `hidden` keys."""
         size = f"{counted(len(self.arms), 'arm')} × {counted(len(self.seeds), 'seed')}"
         lines = [f"{self.name}: {size} = {counted(len(self.trials), 'trial')}"]
         if self.max_seeds:
             lines[0] += f", then more seeds until settled, up to {self.max_seeds}"
         for arm, values in zip(self.arms[:most_arms], differences(self.arms), strict=False):
-            if values.keys() - set(self.varying):  # Otherwise its label says it all.
-                text = " ".join(f"{key}={value}" for key, value in values.items())
+            if values.keys() - {*self.varying, *hidden}:  # Otherwise its label says it all.
+                text = " ".join(f"{k}={value}" for k, value in values.items() if k not in hidden)
                 lines.append(f"  {self.label(arm)}: {text}")
         if len(lines) == 1 and (axes := [key for key in self.varying if key != "variant"]):
             lines.append(f"  The arms differ in {', '.join(axes)}.")
@@ -199,24 +205,23 @@ class TuningPlan(Plan):
     """What `tune` is asked for. Only planning and the launch see it; its arms are not tuned yet."""
 
     tuning: Tuning
-    later_overrides: list[str] = field(default_factory=list)  # for the sweep of its winners
 
-    def introduction(self, most_arms: int | None = 16) -> str:
+    def introduction(self, most_arms: int | None = 16, hidden: Collection[str] = ()) -> str:
         trials = counted(self.tuning.budget, "trial")
         lines = [f"First, each arm is tuned with {trials}, in batches of {self.tuning.batch:,}:"]
         lines += [f"  {key}: {choices}" for key, choices in self.tuning.space.items()]
-        if self.later_overrides:
-            lines.append(f"Then the winners are swept with {' '.join(self.later_overrides)}.")
-        return "\n".join([super().introduction(most_arms), *lines])
+        lines.append(
+            f"The values with the best {self.measures[self.compare.measures[0]].title} win."
+        )
+        return "\n".join([super().introduction(most_arms, self.tuning.space), *lines])
 
     def runnable(self) -> Plan:
-        """The folder's plan until the search has ended: the same arms, with no seed to run."""
+        """What views show until the search has ended: the same arms, with no seed to run."""
         plan = Plan(**{part.name: getattr(self, part.name) for part in fields(Plan)})
         return replace(plan, seeds=[], max_seeds=None)
 
     def to_json(self) -> dict[str, Any]:
-        search = {"tuning": asdict(self.tuning), "later_overrides": self.later_overrides}
-        return super().to_json() | search
+        return super().to_json() | {"tuning": asdict(self.tuning)}
 
 
 def plan_from_json(stored: dict[str, Any]) -> Plan:
@@ -236,7 +241,9 @@ def plan_from_json(stored: dict[str, Any]) -> Plan:
     if not stored.get("tuning"):
         return Plan(**parts)
     tuning = TypeAdapter(Tuning).validate_python(stored["tuning"])
-    return TuningPlan(**parts, tuning=tuning, later_overrides=stored.get("later_overrides", []))
+    size = {"budget": tuning.budget, "batch": tuning.batch}  # Format 2 had it only here.
+    parts["recipe"] = replace(parts["recipe"], search_size=size)
+    return TuningPlan(**parts, tuning=tuning)
 
 
 def counted(count: int, noun: str) -> str:

@@ -26,7 +26,7 @@ from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.phases import changed_key, starts_too_late
 from dqn_dynamic.config.plan import Arm, Plan, Recipe, TuningPlan
 from dqn_dynamic.config.question import SEEDS, Question, Range, Tuning
-from dqn_dynamic.errors import BadInput
+from dqn_dynamic.errors import BadInput, quoted
 from dqn_dynamic.registry import MEASURES, SETTINGS
 from dqn_dynamic.settings import show
 
@@ -59,6 +59,7 @@ class Planner:
         self._environment = dict(recipe.environment)
         self._notes = list(self._sweep.notes)
         self._space: Layer = {}
+        self._winners = [] if tunes else recipe.winners
         self._points: dict[Arm, Layer] = {}
         self._read_keys: set[str] = set()
         self._reads: dict[Arm, dict[str, dict[str, Any]]] = {}
@@ -66,7 +67,7 @@ class Planner:
         self.configs: list[Config] = []
 
     def plan(self) -> Plan:
-        """The plan, still without a name or a command. It is a TuningPlan if there are ranges."""
+        """The plan, still without a name or a command. It is a TuningPlan until its search ends."""
         with reading_environment(self._environment):
             axes, asked = self._axes()
             axes = self._take_out_space(axes)
@@ -78,21 +79,30 @@ class Planner:
             seeds = self._checked_seeds(values)
             values.pop("seed", None)
             arms = self._arms(values)
-            self.configs = [arm.config for arm in arms]
-            self._check_space(arms, seeds, values)
+            if self._space and any(seed in SEEDS for seed in seeds):
+                raise BadInput(
+                    f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are reserved for the search."
+                )
+            tuned = {arm: self._winner(arm, values) for arm in arms if self._winners}
+            self.configs = [arm.config for arm in tuned.values() or arms]
+            if self._space and not tuned:
+                self._check_space(arms, values)
             self._check_all_are_read(arms, axes)
 
         conf = self._recipe.conf | self._files.texts
-        recipe = replace(self._recipe, conf=conf, environment=dict(self._environment))
+        recipe = replace(
+            self._recipe, conf=conf, environment=dict(self._environment), winners=self._winners
+        )
         parts: list[Any] = ["", self._sweep.question, "", list(values), arms, seeds]
         plan = Plan(*parts)
-        if self._space:
+        if self._space and not tuned:
             space = {key: entry.value for key, entry in self._space.items()}
-            plan = TuningPlan(*parts, tuning=Tuning(space))
+            plan = TuningPlan(*parts, tuning=Tuning(space, **recipe.search_size))
         plan = replace(plan, recipe=recipe, own_measures=self._code.measures)
         compare = self._question(plan, asked)
         notes = self._notes + [note for file in self._files.parsed.values() for note in file.notes]
-        return replace(plan, compare=compare, notes=tuple(_distinct(notes)))
+        plan = replace(plan, compare=compare, notes=tuple(_distinct(notes)))
+        return _with_arms_replaced(plan, tuned) if tuned else plan
 
     def space_of(self, arm: Arm) -> dict[str, Range]:
         """The ranges of the settings that this arm reads, or that some of its candidates do."""
@@ -103,6 +113,21 @@ class Planner:
         chosen = {key: Entry(value, self._space[key].origin) for key, value in values.items()}
         with reading_environment(self._environment):
             return self.maker.make(self._points[arm] | chosen)
+
+    def _winner(self, arm: Arm, axes: dict[str, list[Entry]]) -> Arm:
+        """The arm with the values that the search chose for it."""
+        for settings, values in self._winners:
+            if all(arm.settings.get(key) == value for key, value in settings.items()):
+                draft = self.configure(arm, {k: v for k, v in values.items() if k in self._space})
+                self._read_keys |= draft.read_keys
+                in_labels = {key for key, entries in axes.items() if len(entries) > 1}
+                # A tuned value goes into the name only if it makes the arm another of the paper's.
+                return draft.arm(in_labels | (self._space.keys() - {"p1", "p2"}))
+        keys = {key for settings, _ in self._winners for key in settings} & arm.settings.keys()
+        name = " ".join(f"{key}={show(arm.settings[key])}" for key in sorted(keys))
+        raise BadInput(
+            f"The search had no arm with {name}. To add it, use `tune` in place of `sweep`."
+        )
 
     def _axes(self) -> tuple[Layer, Layer]:
         """The axes, with the overrides in place of the file's, and what is asked of `compare`."""
@@ -133,21 +158,22 @@ class Planner:
                 self._space[key] = replace(entry, value=entry.value[0])
             elif key in written:
                 self._space[key] = replace(entry, value=Range(choices=entry.value))
+        if not self._space or not self._space.keys().isdisjoint(self._typed):
+            self._winners = []
         for key, entry in self._space.items():
-            if self._tunes is False:
-                raise BadInput(f"{entry.origin}: a range to choose from is for `dqn-dynamic tune`.")
+            if self._tunes is False and not self._winners:
+                raise BadInput(f"{entry.origin}: {key} is to be tuned, so use `dqn-dynamic tune`.")
             if not is_read_by_training(key) or self.maker.is_group(key):
-                raise BadInput(f"{entry.origin}: {key} cannot be tuned, but it can be an axis.")
+                raise BadInput(f"{entry.origin}: {key} cannot be tuned. List values to compare.")
         if self._tunes and not self._space:
             raise BadInput(
-                "There is nothing to tune. Give a range, such as 'q.epsilon=interval(0,1)'."
+                "There is nothing to tune. Write 'q.epsilon=interval(0,1)' to search an interval, "
+                "or 'q.epsilon=tag(tune,choice(0.1,0.2))' to search a list. Other lists are axes."
             )
         return {key: axis for key, axis in axes.items() if key not in self._space}
 
-    def _check_space(self, arms: list[Arm], seeds: list[int], axes: dict[str, list[Entry]]) -> None:
-        if self._space and any(seed in SEEDS for seed in seeds):
-            raise BadInput(f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are tuning's own.")
-        for arm in arms if self._space else ():
+    def _check_space(self, arms: list[Arm], axes: dict[str, list[Entry]]) -> None:
+        for arm in arms:
             self._reads[arm] = self._where_read(arm)
             # An axis stays without effect, since its arms have been joined.
             self._read_keys |= {key for key in self._reads[arm] if len(axes.get(key, ())) < 2}
@@ -207,7 +233,7 @@ class Planner:
             if (name := best_named[arm.id].config.variant) != arm.config.variant:
                 self._notes.append(
                     f"With learner={arm.config.learner} and these settings, variant "
-                    f"{draft.config.variant} is the same as {name}, and runs once, as {name}."
+                    f"{quoted(draft.config.variant)} is the same as {quoted(name)}, and runs once."
                 )
         return [best_named[arm_id] for arm_id in dict.fromkeys(arm.id for arm in arms)]
 
@@ -229,15 +255,11 @@ class Planner:
     def _question(self, plan: Plan, asked: Layer) -> Question:
         question = Question().changed(self._sweep.compare, plan.measures)
         question = question.changed(asked, plan.measures)
-        try:
-            if question.reference:
-                Panels(plan).pairs(question.reference)
-        except BadInput as error:
-            if not self._was_overridden_away(question.reference):
-                origin = (self._sweep.compare | asked)["reference"].origin
-                raise BadInput(f"{origin}: {error}") from None
-            self._notes.append(f"No arm is {question.reference} now, so it is not the reference.")
-            question = replace(question, reference=None)
+        if question.reference:
+            origin = (self._sweep.compare | asked)["reference"].origin
+            question = replace(
+                question, reference=self._reference(plan, question.reference, origin)
+            )
         measured = {
             measure.name
             for arm in plan.arms
@@ -249,13 +271,39 @@ class Planner:
                 raise BadInput(f"No arm of this sweep has the measure {name}.")
         return question
 
-    def _was_overridden_away(self, reference: Any) -> bool:
-        """Whether the sweep file has the arm that it names as the reference."""
-        if f"{_COMPARE}reference" in self._typed or not self._recipe.overrides:
-            return False
+    def _reference(self, plan: Plan, reference: Any, origin: str) -> Any:
+        """The reference, or as much of it as is left of the arms that the sweep file has."""
         axes = self._written({k: v for k, v in self._sweep.axes.items() if k != "seed"})
         names = {*self._sweep.variants, *(show(v) for axis in axes.values() for v in axis.value)}
-        return isinstance(reference, dict) or reference in names
+        may_be_gone = self._recipe.overrides and f"{_COMPARE}reference" not in self._typed
+        are_pairs = isinstance(reference, dict)
+        panels = Panels(plan)
+        kept = {}
+        for arm, base in reference.items() if are_pairs else [("", reference)]:
+            try:
+                panels.pairs({arm: base} if are_pairs else base)
+                kept[arm] = base
+            except BadInput as error:
+                if not (may_be_gone and (are_pairs or base in names)):
+                    raise BadInput(f"{origin}: {error}") from None
+                gone = f"the comparison of {quoted(arm)} with" if are_pairs else "the reference"
+                self._notes.append(f"Your overrides leave out {gone} {quoted(base)}.")
+        if not kept:
+            self._notes.append("The reference is now the baseline, or else the first arm.")
+        return (kept if are_pairs else kept.get("")) or None
+
+
+def _with_arms_replaced(plan: Plan, tuned: dict[Arm, Arm]) -> Plan:
+    """Equal winners run once, under the shortest name. Each keeps the reference that it had."""
+    by_name = sorted(tuned.values(), key=lambda arm: len(arm.config.variant))
+    arms = [by_name[by_name.index(arm)] for arm in dict.fromkeys(tuned.values())]
+    replaced = replace(plan, arms=arms)
+    labels = {arm: replaced.label(arm) for arm in arms}
+    if list(labels.values()) == list(map(plan.label, plan.arms)):
+        return replaced
+    pairs = [(tuned[arm], tuned[base]) for arm, base in Panels(plan).pairs(plan.compare.reference)]
+    references = {labels[arm]: labels[base] for arm, base in pairs if arm != base}
+    return replace(replaced, compare=replace(plan.compare, reference=references))
 
 
 def _purpose(key: str, arm: Arm) -> str:

@@ -19,6 +19,9 @@ SEEDS = range(10**9, 2 * 10**9)  # for tuning alone, so that no verdict uses the
 _DIGITS = 3  # Proposals are rounded to this many, so that tuned.yaml is easy to read.
 
 
+Point = dict[str, Any]  # a value of each of some settings, by dotted key
+
+
 @dataclass(frozen=True)
 class Question:
     """The `compare:` section of a sweep.
@@ -88,11 +91,11 @@ def _amount(kind: str, entry: Entry, measure: Measure) -> float:
         amount = math.nan
     is_too_small = amount < 0 if kind == "margin" else amount <= 0
     if is_too_small or not amount < (1 if measure.is_rate else math.inf):
-        start = "from 0" if kind == "margin" else "from above 0"
-        end = "to under 1: a point is 0.01" if measure.is_rate else "up"
+        start = "0 or more" if kind == "margin" else "above 0"
+        end = " and below 1. One percentage point is 0.01" if measure.is_rate else ""
         raise BadInput(
             f"{entry.origin}: the {kind} cannot be {entry.value}. "
-            f"For {measure.name} it runs {start} {end}."
+            f"For {measure.name} it must be {start}{end}."
         )
     return amount
 
@@ -120,14 +123,16 @@ class Range:
         """The same range, in whole numbers if `is_whole`. Refuses an empty one."""
         if self.choices is not None:
             if len(set(map(show, self.choices))) < 2:
-                raise BadInput(f"{origin}: there is nothing to choose between.")
+                raise BadInput(f"{origin}: give at least two values to choose between.")
             return self
         if not -math.inf < self.low < self.high < math.inf:
             raise BadInput(f"{origin}: the interval is empty. Give its low end first.")
         if self.is_log and self.low <= 0:
             raise BadInput(f"{origin}: a log scale cannot reach {self.low:g}. Start above zero.")
         if is_whole and (self.low % 1 or self.high % 1):
-            raise BadInput(f"{origin}: this setting is a whole number, and so must its ends be.")
+            raise BadInput(
+                f"{origin}: this setting takes whole numbers, so both ends must be whole."
+            )
         kind = int if is_whole else float
         return Range(kind(self.low), kind(self.high), self.is_log)
 

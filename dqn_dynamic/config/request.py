@@ -39,10 +39,10 @@ def sweep_folder(path: Path) -> Path | None:
     if not os.path.isfile(path / PLAN_FILE):  # noqa: PTH113  # It also takes a name that is too long.
         return None
     if owner := _owner_of(path):
-        advice = ""
-        if path.resolve().name != TUNING_FOLDER:
-            advice = f" To go back to its plan, run: dqn-dynamic sweep {path / PLAN_FILE}"
-        raise BadInput(f"{path} is a record inside the sweep {owner}, and stays as it is.{advice}")
+        advice = f"To go back to its plan, run: dqn-dynamic sweep {path / PLAN_FILE}"
+        if path.resolve().name == TUNING_FOLDER:
+            advice = "Name that folder instead."
+        raise BadInput(f"{path} is only a part of the sweep {owner}. {advice}")
     return path.resolve() if path.name in ("", "..") or path.is_symlink() else path
 
 
@@ -61,6 +61,7 @@ def plan_sweep(target: str, request: Request) -> Plan:
             *request.overrides,
             *(f"compare.{k}={v}" for k, v in request.question().items()),
         ],
+        tunes=True if request.budget or request.batch else request.tunes,
     )
     folder = _folder_of(target)
     path = (
@@ -80,7 +81,7 @@ def plan_sweep(target: str, request: Request) -> Plan:
         plan = _planned(Recipe(origin, text, code=freeze(listed)), str(path), request, None)
         name = f"{path.stem}-tuned" if isinstance(plan, TuningPlan) else path.stem
     plan = replace(
-        _with_budget(plan, request, earlier),
+        plan,
         name=_checked_name(name if request.name is None else request.name),
         max_seeds=_max_seeds(plan, request, earlier.max_seeds if earlier else None),
         style=read_text(request.style) if request.style else earlier.style if earlier else "",
@@ -129,6 +130,8 @@ def _folder_of(target: str) -> Path | None:
 
 def _sweep_file(target: str) -> Path:
     path = shipped_sweeps().get(target) or Path(target).expanduser()
+    if path.suffix == ".py":
+        raise BadInput(f"{target} is not a sweep file. Pass Python files as --code {target}.")
     if os.path.isfile(path):  # noqa: PTH113
         return path
     nearby = map(str, path.parent.glob("*.y*ml"))
@@ -140,37 +143,27 @@ def _read_plan(path: Path) -> Plan:
     try:
         return plan_from_json(archive.read_json(path))
     except (Damaged, KeyError, TypeError, ValueError):
-        raise BadInput(f"{path} is not a plan that dqn-dynamic wrote.") from None
+        raise BadInput(f"{path} is not a sweep's {PLAN_FILE}, or is damaged.") from None
 
 
 def _stored_plan(path: Path, request: Request) -> Plan:
-    """The plan in `path`, or the search behind it, if that is unfinished or is asked for."""
     plan = _read_plan(path)
-    search_file = path.parent / TUNING_FOLDER / PLAN_FILE
-    wants_search = plan.is_tuned and (request.tunes or request.budget or request.batch)
-    if not plan.seeds and request.tunes is False:
+    if isinstance(plan, TuningPlan) and request.tunes is False:
         raise BadInput(f"Its search has not ended. Go on with: dqn-dynamic tune {path.parent}")
-    if isinstance(plan, TuningPlan) or not (
-        search_file.exists() and (wants_search or not plan.seeds)
+    # Version 0.2.0 kept the recipe of a search apart from that of its winners.
+    search_file = path.parent / TUNING_FOLDER / PLAN_FILE
+    if (
+        request.tunes
+        and plan.is_tuned
+        and plan.recipe
+        and not plan.recipe.winners
+        and search_file.exists()
     ):
-        return plan
-    search = _read_plan(search_file)
-    assert isinstance(search, TuningPlan)
-    if not (plan.seeds and plan.recipe and search.recipe):
-        return search
-    # What has been typed since the search ended stays.
-    return replace(
-        search,
-        recipe=replace(
-            search.recipe,
-            code=plan.recipe.code,
-            environment=search.recipe.environment | plan.recipe.environment,
-        ),
-        later_overrides=plan.recipe.overrides,
-        command=plan.command,
-        max_seeds=plan.max_seeds or (search.max_seeds if len(plan.arms) < 2 else None),
-        style=plan.style,
-    )
+        search = _read_plan(search_file)
+        assert search.recipe
+        recipe = _changed_recipe(search.recipe, Request(plan.recipe.overrides))
+        return replace(plan, arms=search.arms, recipe=replace(recipe, code=plan.recipe.code))
+    return plan
 
 
 def _changed_plan(earlier: Plan, where: str, request: Request) -> Plan:
@@ -193,8 +186,6 @@ def _changed_plan(earlier: Plan, where: str, request: Request) -> Plan:
         again = Planner(recipe, where, (), tunes=None).plan()
         if [arm.settings for arm in again.arms] != [arm.settings for arm in earlier.arms]:
             raise BadInput(f"{where} was planned with another ${unknown[0]}. Set it as it was.")
-    if isinstance(plan, TuningPlan) and isinstance(earlier, TuningPlan):
-        plan = replace(plan, later_overrides=_not_typed_again(earlier.later_overrides, request))
     return replace(plan, notes=(*plan.notes, *_edits_since(plan, request)))
 
 
@@ -224,9 +215,15 @@ def _use_of_code(config: Config) -> str:
 
 def _changed_recipe(recipe: Recipe, request: Request) -> Recipe:
     typed_words = set(re.findall(r"\w+", " ".join(request.overrides)))
+    typed = set(map(key_of, request.overrides))
+    size = {name: n for name in ("budget", "batch") if (n := getattr(request, name)) is not None}
+    for name, trials in size.items():
+        if type(trials) is not int or not 1 <= trials <= MOST_BUDGET:
+            raise BadInput(f"--{name} takes 1 to {MOST_BUDGET:,} trials, not {trials}.")
     recipe = replace(
         recipe,
-        overrides=[*_not_typed_again(recipe.overrides, request), *request.overrides],
+        overrides=[*(o for o in recipe.overrides if key_of(o) not in typed), *request.overrides],
+        search_size=recipe.search_size | size,
         code=freeze(request.code, recipe.code),
         environment={k: v for k, v in recipe.environment.items() if k not in typed_words},
     )
@@ -237,11 +234,6 @@ def _changed_recipe(recipe: Recipe, request: Request) -> Recipe:
     if request.config_name:
         recipe = replace(recipe, config_name=request.config_name.removesuffix(".yaml"))
     return recipe
-
-
-def _not_typed_again(overrides: list[str], request: Request) -> list[str]:
-    typed = set(map(key_of, request.overrides))
-    return [text for text in overrides if key_of(text) not in typed]
 
 
 def _edits_since(plan: Plan, request: Request) -> tuple[str, ...]:
@@ -281,32 +273,19 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _with_budget(plan: Plan, request: Request, earlier: Plan | None) -> Plan:
-    sizes = {name: n for name in ("budget", "batch") if (n := getattr(request, name)) is not None}
-    for name, size in sizes.items():
-        if not (isinstance(plan, TuningPlan) and type(size) is int and 1 <= size <= MOST_BUDGET):
-            raise BadInput(f"--{name} takes 1 to {MOST_BUDGET:,} trials, and a range to tune in.")
-    if not isinstance(plan, TuningPlan):
-        return plan
-    tuning = earlier.tuning if isinstance(earlier, TuningPlan) else plan.tuning
-    return replace(plan, tuning=replace(tuning, space=plan.tuning.space, **sizes))
-
-
 def _max_seeds(plan: Plan, request: Request, earlier: int | None) -> int | None:
     settles = bool(earlier) if request.settle is None else request.settle
     if not settles:
         if request.max_seeds is not None:
-            raise BadInput("--max-seeds is the limit of --settle, which is not given.")
+            raise BadInput("--max-seeds works only with --settle.")
         if any(key_of(text).startswith("compare.precision") for text in request.overrides):
-            raise BadInput("--precision is the goal of --settle, which is not given.")
+            raise BadInput("--precision works only with --settle.")
         return None
     listed = len(plan.seeds)
     most = MAX_TRIALS // len(plan.arms)
     if request.max_seeds is not None and not listed <= request.max_seeds <= most:
-        raise BadInput(
-            f"--max-seeds takes {listed:,}, the seeds listed, to {most:,} for this sweep."
-        )
-    if len(plan.arms) < 2:
+        raise BadInput(f"--max-seeds must be between the {listed:,} seeds listed and {most:,}.")
+    if len(plan.arms) < 2 and not plan.is_tuned:  # Equal winners run as one arm.
         raise BadInput("--settle needs two arms to compare, and this sweep has one.")
     return request.max_seeds or min(max(earlier or MAX_SEEDS, listed), most)
 
@@ -318,7 +297,9 @@ def _command(plan: Plan, earlier: Plan | None, target: str, request: Request) ->
     words = _words("tune" if isinstance(plan, TuningPlan) else "sweep", request)
     options = (request.settle, request.max_seeds, request.budget, request.batch)
     if earlier and not words[2:] and set(options) == {None}:
-        return earlier.command
+        last = earlier.command.splitlines()[-1]
+        if not isinstance(plan, TuningPlan) or last.startswith("dqn-dynamic tune"):
+            return earlier.command
     words.insert(2, target)
     if isinstance(plan, TuningPlan):
         words += ["--budget", str(plan.tuning.budget), "--batch", str(plan.tuning.batch)]

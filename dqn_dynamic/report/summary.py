@@ -182,7 +182,7 @@ class Summary:
         texts += ["measure", "verdict", "against"] if has_several else ["verdict", "against"]
         numbers = ["difference (points)" if is_in_points else "difference", "seeds"]
         if not by_axis:
-            numbers += ["mean" if has_several else self.asked[0].title, "reference's"]
+            numbers += ["mean" if has_several else self.asked[0].title, "reference mean"]
         rows = []
         for comparison in self.comparisons:
             arm, _, measure, estimate = comparison
@@ -318,7 +318,7 @@ def winners(ledger: Ledger) -> Table:
         diverged = sum(candidate.has_failed for candidate in arm.candidates)
         values = [show(arm.winning_values.get(key, "-")) for key in ledger.tuning.space]
         rows.append([arm.label, arm.spent, len(arm.candidates), diverged, *values])
-    return Table(["arm", "trials", "settings tried", "diverged", *ledger.tuning.space], rows)
+    return Table(["arm", "trials", "candidates", "diverged", *ledger.tuning.space], rows)
 
 
 def importance(ledger: Ledger, measure: Measure) -> Table:
@@ -336,6 +336,8 @@ def importance(ledger: Ledger, measure: Measure) -> Table:
 
 def side_by_side(first: Results, second: Results, question: Question) -> list[Comparison]:
     """Compares the second sweep's arms with the first's, which are the references."""
+    for folder in (results.folder.path for results in (first, second) if results.is_tuning):
+        raise BadInput(f"A search has not ended. Go on with: dqn-dynamic tune {folder}")
     both = f"{first.folder.name} and {second.folder.name}"
     if not set(first.plan.possible_seeds) & set(second.plan.possible_seeds):
         raise BadInput(f"{both} share no seed, and comparisons pair by seed.")

@@ -45,9 +45,9 @@ def trials_finished(results: Results) -> str:
 
 
 def trials_spent(ledger: Ledger) -> str:
-    """How far the searches are, such as `12 trials spent, with a budget of 60 for each arm`."""
-    spent = counted(sum(arm.spent for arm in ledger.arms), "trial")
-    return f"{spent} spent, with a budget of {ledger.tuning.budget:,} for each arm"
+    """How far the searches are, such as `12 of 120 search trials done`."""
+    budget = ledger.tuning.budget * sum(arm.has_ranges for arm in ledger.arms)
+    return f"{sum(arm.spent for arm in ledger.arms):,} of {budget:,} search trials done"
 
 
 def answer(summary: Summary) -> str:
@@ -87,7 +87,7 @@ def verdicts(results: Results, question: Question, comparisons: list[Comparison]
     sentences = f"{'; '.join(clauses)}." if clauses else ""
     if good := [c.estimate for c in comparisons if c.estimate.verdict.is_good]:
         share = text(unseen_percent(min(good, key=lambda estimate: estimate.seeds)))
-        sentences += f" A collapse on up to {share} of seeds is not ruled out."
+        sentences += f" A collapse on up to {share} of seeds could have gone unseen."
     return sentences
 
 
@@ -140,7 +140,7 @@ def _what_is_left(summary: Summary) -> str:
         return ""
     seeds = counted(max(comparison.estimate.seeds for comparison in unsettled), "seed")
     if not results.plan.max_seeds:
-        return f"That is at {seeds}, and --settle adds more."
+        return f"That is after {seeds}. With --settle, seeds are added until it is decided."
     if all(comparison.estimate.is_precise for comparison in unsettled):
         return f"--settle gave up at its limit of {seeds}."
     return f"--settle gave up at its limit of {seeds}, short of the precision asked for."
@@ -161,6 +161,13 @@ def _tuned_values(summary: Summary) -> str:
     if len(clauses) > _MOST_NAMES:
         clauses[1:] = [f"and settings for {len(clauses) - 1} other arms"]
     sentences = [f"Tuning chose {'; '.join(clauses)}."] if clauses else []
+    searched = {arm.ends_as for arm in ledger.arms}  # Version 0.2.0 did not store these.
+    has_other_arms = all(searched) and not {arm.id for arm in summary.plan.arms} <= searched
+    if has_other_arms or ledger.measure != summary.plan.compare.measures[0]:
+        sentences.append(
+            "That search had other settings, code or measures than these trials. "
+            "Running `tune` on this folder searches again."
+        )
     for arm_id, count in Counter(arm.ends_as for arm in ledger.arms).items():
         if arm_id and count > 1:
             names = _listed([quoted(a.label) for a in ledger.arms if a.ends_as == arm_id], "arm")

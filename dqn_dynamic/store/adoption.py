@@ -12,7 +12,8 @@ from typing import Any
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Config
-from dqn_dynamic.config.plan import TUNED_FILE, Arm, Plan, Trial, TuningPlan, counted, seed_ranges
+from dqn_dynamic.config.export import as_sweep_file
+from dqn_dynamic.config.plan import Arm, Plan, Trial, TuningPlan, counted, seed_ranges
 from dqn_dynamic.errors import BadInput, Damaged
 from dqn_dynamic.registry import default_of, parse_config
 from dqn_dynamic.settings import show
@@ -26,14 +27,14 @@ from dqn_dynamic.usercode.sources import files_of
 def check_same_sweep(folder: SweepFolder, plan: Plan) -> None:
     """Refuses a folder that another sweep file of the same name has filled."""
     with suppress(FileNotFoundError, Damaged):
-        is_search = isinstance(plan, TuningPlan) and folder.tuning.manifest.exists()
-        previous = (folder.tuning if is_search else folder).plan().recipe
+        is_old_search = isinstance(plan, TuningPlan) and folder.tuning.manifest.exists()  # 0.2.0's
+        previous = (folder.tuning if is_old_search else folder).plan().recipe
         if not (previous and plan.recipe) or plan.recipe.origin in (previous.origin, ""):
             return
         source = previous.origin
         was_moved = "/" in source and not Path(source).exists()
         if not was_moved and previous.text != plan.recipe.text:
-            if "/" not in source and source != TUNED_FILE:
+            if "/" not in source:
                 source = f"the shipped sweep {source}"
             raise BadInput(
                 f"{folder.path} holds the results of {source}. Give this sweep a folder of its "
@@ -59,19 +60,25 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
     counted_before = Results(previous, inventory).finished() if previous else {}
     for path in inventory.forget_crashes():
         path.unlink(missing_ok=True)
-    results = Results(plan, inventory)
+    results = Results(plan.runnable(), inventory)
     for trial in results.finished():
         if leftover := inventory.checkpoints.pop(trial.key, None):
             checkpoints.remove(leftover)
 
-    keys = {(arm.id, seed) for arm in plan.arms for seed in plan.possible_seeds}
+    keys = {(arm.id, seed) for arm in plan.arms for seed in results.plan.possible_seeds}
     dropped = {t: r for t, r in counted_before.items() if inventory.key_today(r.path) not in keys}
     if dropped:
         kept = _keep_summaries(folder)
-        when = "Until the search ends, the results" if results.is_tuning else "The results"
-        say(f"{when} of {counted(len(dropped), 'trial')} no longer count, but stay stored: {kept}.")
+        say(
+            f"The plan has changed, and no longer counts {counted(len(dropped), 'stored trial')}. "
+            f"Nothing is deleted, and the earlier plan and report are in {kept}."
+        )
         _say_code_changes({t.arm: r.provenance["code"] for t, r in dropped.items()}, plan, say)
     _write_code(folder, plan)
+    if plan.recipe and plan.recipe.winners:
+        archive.write(folder.tuned, as_sweep_file(plan).encode())
+    elif not plan.is_tuned:
+        folder.tuned.unlink(missing_ok=True)
     folder.write_plan(plan)
     return results
 
@@ -92,7 +99,8 @@ def _say_code_changes(old_codes: dict[Arm, str], plan: Plan, say: Say) -> None:
     changes = ((old, new_codes.get(components(arm, old), old)) for arm, old in old_codes.items())
     for old, new in dict.fromkeys(changes):
         if new != old:
-            say(f"The code has changed from {old} to {new}, which makes other trials.")
+            edited = {part.partition("@")[0] for part in {*old.split()} - {*new.split()}}
+            say(f"The code of {', '.join(sorted(edited))} has changed, so its trials train again.")
 
 
 def _keep_summaries(folder: SweepFolder) -> Path:
@@ -165,8 +173,8 @@ def leftover_label(results: Results, arm: Arm) -> str:
             changes.append(f"code={arm.code}")
         scoring = arm.config.own.scoring
         if scoring != other.config.own.scoring:
-            version = archive.digest(scoring)[:4]
-            changes.append(f"your measures at {version}" if scoring else "without your measures")
+            version = f"with version {archive.digest(scoring)[:4]} of" if scoring else "without"
+            changes.append(f"{version} your measures")
         return changes
 
     namesakes = [a for a in plan.arms if a.config.variant == arm.config.variant]
@@ -201,7 +209,7 @@ def unneeded_files(folder: SweepFolder) -> Iterator[tuple[str, list[Path]]]:
     if results.ledger:
         used = set(results.ledger.files)
         if paths := [path for path in Inventory(folder.tuning).files() if path.name not in used]:
-            yield counted(len(paths), "old tuning trial"), _with_curves(paths)
+            yield f"{counted(len(paths), 'trial')} of earlier searches", _with_curves(paths)
 
 
 def _needed_files(folder: SweepFolder) -> set[Path | None]:

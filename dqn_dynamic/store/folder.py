@@ -56,7 +56,7 @@ class SweepFolder:
 
     @property
     def tuning(self) -> "SweepFolder":
-        """The folder of the plan and the trials that tuned this sweep."""
+        """The folder of the trials that tuned this sweep."""
         return SweepFolder(self.path / TUNING_FOLDER)
 
     def result(self, trial: str) -> Path:

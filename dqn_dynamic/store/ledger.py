@@ -2,21 +2,18 @@
 
 import math
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from dqn_dynamic import archive
 from dqn_dynamic.component import Measure
-from dqn_dynamic.config.question import Tuning
+from dqn_dynamic.config.question import Point, Tuning
 from dqn_dynamic.errors import Damaged
 from dqn_dynamic.registry import SETTINGS
 from dqn_dynamic.store.folder import SweepFolder
 
 _EDGE = 0.05  # A wider range is advised for a winner within this share of an end,
 _RISKY_EDGE = 0.25  # unless a candidate within this share of that end has diverged.
-
-Point = dict[str, Any]  # a value of each tuned setting
 
 
 @dataclass
@@ -53,6 +50,11 @@ class ArmLedger:
     def spent(self) -> int:
         """How much of the budget its ended trials have taken."""
         return round(sum(len(candidate.scores) or 1 / 3 for candidate in self.candidates))
+
+    @property
+    def has_ranges(self) -> bool:
+        """Whether it reads any tuned setting. A search without one ends with no candidate."""
+        return bool(self.candidates or not self.ends_as)
 
     @property
     def winning_values(self) -> Point:

@@ -84,14 +84,12 @@ def _tune(plan: TuningPlan, launch: Launch) -> Plan:
 
     folder = launch.folder
     with (inner := folder.tuning).claim():
-        inner.write_plan(plan)
         inventory = open_for_training(inner, launch.say)
         for path in inventory.forget_crashes():
             path.unlink(missing_ok=True)
         strategy = Tune(plan, inventory, Ledger.read(folder))
         if strategy.missing():
-            results = adopt(folder, plan.runnable(), launch.say)
-            folder.tuned.unlink(missing_ok=True)
+            results = adopt(folder, plan, launch.say)
             strategy.ledger().write(folder)
             launch.write_brief_views(results, is_running=True)
             _say_if_compiling(strategy.missing(), launch)
@@ -100,14 +98,16 @@ def _tune(plan: TuningPlan, launch: Launch) -> Plan:
                 def show(_: dict[str, int]) -> None:
                     ledger = strategy.ledger()
                     ledger.write(folder)
-                    spent = sum(arm.spent for arm in ledger.arms) / len(ledger.arms)
-                    display.draw(spent / plan.tuning.budget, f"tuning: {trials_spent(ledger)}")
+                    spent = [
+                        arm.spent / plan.tuning.budget for arm in ledger.arms if arm.has_ranges
+                    ]
+                    display.draw(sum(spent) / len(spent), trials_spent(ledger))
 
                 launch.run(TrialAgenda(results.plan, inventory, strategy, launch.say, show))
             launch.write_brief_views(Results.read(folder), is_running=False)
             launch.end_if_stopped(f"while tuning: {trials_spent(strategy.ledger())}")
         strategy.ledger().write(folder)
-    return strategy.confirmation(folder)
+    return strategy.confirmation()
 
 
 def _train(results: Results, launch: Launch) -> None:

@@ -12,32 +12,26 @@ from typing import Any
 
 import numpy as np
 import optuna
-import yaml
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import create_trial
 from scipy.stats import norm, rankdata
 
 from dqn_dynamic import archive
-from dqn_dynamic.component import Config, Measure
-from dqn_dynamic.config.arms import ArmDraft, ArmMaker
-from dqn_dynamic.config.files import Entry
-from dqn_dynamic.config.panels import Panels
-from dqn_dynamic.config.plan import TUNED_FILE, Arm, Plan, Recipe, Trial, TuningPlan
+from dqn_dynamic.component import Measure
+from dqn_dynamic.config.arms import ArmDraft
+from dqn_dynamic.config.plan import Arm, Plan, Trial, TuningPlan
 from dqn_dynamic.config.planner import Planner
-from dqn_dynamic.config.question import SEEDS, Range, Tuning
+from dqn_dynamic.config.question import SEEDS, Point, Range, Tuning
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.registry import COMPONENTS, SETTINGS, default_of
-from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.registry import default_of
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
-from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger, Point, gain
-from dqn_dynamic.usercode.sources import listed_paths
+from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger, gain
 
 _FIRST_TRIALS = 8  # These lie around the present settings, and give the model something to fit.
 _FIRST_SPREAD = 0.35  # as a share of each range
 _MOST_FITTED = 200  # This and the next bound the time for which the model holds up the driver.
 _MOST_PROPOSED = 16
 _FILL_SPREAD = 0.1  # The rest of a larger batch lies around the model's proposals.
-_LONGEST_NAME = 90
 
 
 @dataclass
@@ -162,24 +156,23 @@ class Tune:
     def __init__(self, plan: TuningPlan, inventory: Inventory, earlier: Ledger | None) -> None:
         assert plan.recipe
         self._plan = plan
-        self._recipe = plan.recipe
         self._measure = plan.measures[plan.compare.measures[0]]
         self._inventory = inventory
         self._used_files: set[str] = set()
         self._asked: set[Trial] = set()
         self._crash: str | None = None
-        self._planner = Planner(plan.recipe, plan.recipe.origin, (), tunes=True)
+        planner = Planner(plan.recipe, plan.recipe.origin, (), tunes=True)
         known = {k: v for arm in earlier.arms for k, v in arm.batches.items()} if earlier else {}
         self._searches = {
             arm: Search(
                 arm,
-                replace(plan.tuning, space=self._planner.space_of(arm)),
+                replace(plan.tuning, space=planner.space_of(arm)),
                 self._measure,
-                partial(self._planner.configure, arm),
+                partial(planner.configure, arm),
                 self._outcome,
                 known,
             )
-            for arm in self._planner.plan().arms
+            for arm in planner.plan().arms
         }
         self._missing = {arm: search.missing() for arm, search in self._searches.items()}
 
@@ -211,83 +204,26 @@ class Tune:
         arms = [search.ledger(self._plan.label(arm)) for arm, search in self._searches.items()]
         return Ledger(self._plan.tuning, self._measure.name, arms, sorted(self._used_files))
 
-    def confirmation(self, folder: SweepFolder) -> Plan:
-        """Writes tuned.yaml, and returns its plan. That has none of tuning's seeds."""
+    def confirmation(self) -> Plan:
+        """The plan with each arm's winner, once no trial is missing."""
         if self._crash:
             raise Error(f"Tuning stopped, as a trial failed: {self._crash}. Run it again to go on.")
-        winners = {}
+        plan = self._plan
+        winners = []
         for arm, ledger in zip(self._searches, self.ledger().arms, strict=True):
             if ledger.candidates and ledger.winner is None:
-                raise Error(f"No setting tried for {ledger.label} gave a score. Change the space.")
-            winners[arm] = self._planner.configure(arm, ledger.winning_values).config
-        text = self._sweep_file(winners)
-        archive.write(folder.tuned, text.encode())
-        plan = self._planned(text, str(folder.tuned), self._plan.later_overrides)
-        return replace(
-            plan,
-            name=folder.name,
-            command=self._plan.command,
-            max_seeds=self._plan.max_seeds if len(plan.arms) > 1 else None,
-            style=self._plan.style,
-        )
+                raise Error(
+                    f"Every candidate for {ledger.label} diverged or was refused. Search other "
+                    "ranges, such as a lower q.learning_rate."
+                )
+            keys = [key for key in ("variant", *plan.varying) if key in arm.settings]
+            winners.append(({key: arm.settings[key] for key in keys}, ledger.winning_values))
+        assert plan.recipe
+        tuned = Planner(replace(plan.recipe, winners=winners), plan.recipe.origin, ()).plan()
+        kept = {name: getattr(plan, name) for name in ("name", "command", "max_seeds", "style")}
+        return replace(tuned, **kept)
 
     def _outcome(self, trial: Trial) -> Outcome | None:
         if outcome := self._inventory.outcome(trial.key, trial):
             self._used_files.add(outcome.path.name)
         return outcome
-
-    def _planned(self, text: str, where: str, overrides: list[str]) -> Plan:
-        recipe = Recipe(TUNED_FILE, text, overrides, code=self._recipe.code)
-        return Planner(replace(recipe, environment=self._recipe.environment), where, ()).plan()
-
-    def _sweep_file(self, winners: dict[Arm, Config]) -> str:
-        """An ordinary one, which needs no config folder. It has the plan's seeds and question."""
-        plan = self._plan
-        maker = Planner(Recipe("", "", code=self._recipe.code), "", ()).maker
-        variants = {}
-        for number, (arm, config) in enumerate(winners.items()):
-            name = plan.label(arm)
-            name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}… {number}"
-            variants[name] = self._variant(name, config, maker)
-        sweep = {
-            "question": f"{plan.question} Each arm is tuned.".strip(),
-            "code": [f"code/{path}" for path in listed_paths(self._recipe.code)],
-            "axes": {"seed": plan.seeds},
-            "variants": variants,
-        }
-        # Planning joins equal winners, and renames one that is no longer what its name says.
-        planned = self._planned(_as_yaml(sweep), TUNED_FILE, [])
-        labels = {arm: planned.label(arm) for arm in planned.arms}
-        names = {arm: labels[Arm.of(config)] for arm, config in winners.items()}
-        pairs = Panels(plan).pairs(plan.compare.reference)
-        references = {names[arm]: names[base] for arm, base in pairs if names[arm] != names[base]}
-        is_shared = len(set(references.values())) == 1
-        compare = {
-            "measure": plan.compare.measures,
-            "reference": min(references.values()) if is_shared else references,
-            "margin": plan.compare.margins,
-            "precision": plan.compare.precisions,
-        }
-        return _as_yaml(sweep | {"compare": {k: v for k, v in compare.items() if v}})
-
-    def _variant(self, name: str, config: Config, maker: ArmMaker) -> dict[str, Any]:
-        """What an entry of this name under `variants` has to say to give `config`."""
-        chosen = {kind: config.chosen(kind) for kind in COMPONENTS}
-        point = {kind: Entry(choice, "") for kind, choice in chosen.items()}
-        if name in maker.options("variant"):
-            point["variant"] = Entry(name, "")
-        usual = {key: field.default for key, field in SETTINGS.items()}
-        usual |= {k: v for k, v in maker.make(point).config.effective().items() if k not in point}
-        return {
-            key: value
-            for key, value in (config.effective() | chosen).items()
-            if key not in ("variant", "seed")
-            and (key not in usual or value != usual[key] or key in self._plan.tuning.space)
-        }
-
-
-def _as_yaml(sweep: dict[str, Any]) -> str:
-    sections = {key: value for key, value in sweep.items() if value}
-    return yaml.safe_dump(
-        sections, allow_unicode=True, sort_keys=False, default_flow_style=None, width=99
-    )

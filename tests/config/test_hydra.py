@@ -97,7 +97,7 @@ def test_a_plain_config_yaml_and_hydras_own_settings(tmp_path):
         ("connect_four", 7, False),
         ("connect_four", 7, True),
     ]
-    assert "hydra.run.dir is left out" in planned.notes[0]
+    assert "hydra.run.dir is ignored" in planned.notes[0]
 
 
 def test_a_file_cannot_quietly_change_what_a_shipped_name_means(tmp_path):

@@ -155,3 +155,9 @@ def test_files_as_people_save_them(tmp_path, content):
 def test_every_component_has_a_config_file(kind):
     files = {path.stem for path in shipped("conf").glob(f"{kind}/*.yaml")}
     assert files == COMPONENTS[kind].keys() - {"own"}  # A user's class brings its own file.
+
+
+def test_listed_pairs_outlast_overrides_that_leave_out_other_arms():
+    plan = planned("acceptance", "variant=p2,p1,loose p1+p2")
+    assert plan.compare.reference == {"loose p1+p2": "p1"}
+    assert "leave out the comparison of p2 with baseline" in plan.introduction()

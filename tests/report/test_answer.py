@@ -46,7 +46,8 @@ def test_the_verdicts_name_their_reference_last_and_state_the_unseen_share(tmp_p
     summary = sweep(tmp_path, answer=invented(GAPS | {"p1": -0.1, "p1+p2": 0.1}))
     assert words.verdicts(summary.results, summary.question, summary.comparisons) == (
         "p1+p2 is better than baseline; p1 is worse than baseline; "
-        "p2 is undecided against baseline. A collapse on up to 26% of seeds is not ruled out."
+        "p2 is undecided against baseline. A collapse on up to 26% of seeds could have "
+        "gone unseen."
     )
 
 

@@ -98,6 +98,7 @@ class Histories(RuleBasedStateMachine):
         self.lengths = defaultdict(set)  # of the stored results, by their training
         self.names = (f"x{number}" for number in range(1000))
         self.is_tuned = self.is_stale = self.is_stopped = False
+        self.has_just_searched = False  # If not, the plan's winners may be an earlier search's.
 
     def teardown(self):
         self.held.close()
@@ -121,6 +122,8 @@ class Histories(RuleBasedStateMachine):
         out = self.folder.out
         stored_sweep(out, *overrides, sweep=target, pool=pool, reports=True, **options)
         self.is_stopped, self.is_stale = pool.stop.requested(), False
+        if options.get("tunes", False) is not None:  # It is None for a launch that only resumes.
+            self.has_just_searched = bool(options.get("tunes"))
 
     @property
     def results(self):
@@ -205,12 +208,14 @@ class Histories(RuleBasedStateMachine):
         key = archive.digest([self.results.stamp(), self.folder.name])
         fresh = SweepFolder(self.home / key / self.folder.name)
         if not fresh.path.exists():
-            for name in ("sweep.json", "tuning/sweep.json", "tournament.npz"):
+            ledger = [] if self.has_just_searched else ["tuning.json"]
+            for name in ("sweep.json", "tournament.npz", *ledger):
                 if (self.folder.path / name).exists():
                     (fresh.path / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy(self.folder.path / name, fresh.path / name)
             pool = FakePool(answer=with_fixed_seconds)
-            stored_sweep(fresh.out, sweep=fresh.path, pool=pool, reports=True, tunes=self.is_tuned)
+            tunes = self.has_just_searched
+            stored_sweep(fresh.out, sweep=fresh.path, pool=pool, reports=True, tunes=tunes)
         ours, expected = views(self.folder), views(fresh)
         for name in ours | expected:
             assert ours.get(name) == expected.get(name), name

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import shutil
 import signal
 
@@ -221,7 +222,7 @@ def test_a_stopped_search_says_what_it_spent_and_names_no_winner(tmp_path):
     folder = search(tmp_path, *ONE, RATE, budget=2).folder
     pool = FakePool(1, invented, stop_after=3)
     results = search(tmp_path, sweep=folder.path, budget=8, pool=pool)
-    sentence = "The search is unfinished: 5 trials spent, with a budget of 8 for each arm."
+    sentence = "The search is unfinished: 5 of 8 search trials done."
     assert sentence in page_of(results)
     assert sentence in command("status", folder.path).output
     assert winners(results.ledger).rows == [["baseline", 5, 5, 0, "-"]]
@@ -269,11 +270,94 @@ def test_a_search_of_version_0_2_0_opens_and_can_be_tuned_again(tmp_path):
     assert search(tmp_path, sweep=folder, budget=None).ledger.arms[0].spent == 4
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A search of four arms on two axes."""
+    out = tmp_path_factory.mktemp("two-axes")
+    return search(out, *SPACE, "soinn.max_age=12,50", "episodes=77", budget=4)
+
+
+class TestATunedFolder:
+    """`sweep` on it changes only what is typed, and keeps the winners."""
+
+    @pytest.fixture
+    def folder(self, original, tmp_path):
+        return shutil.copytree(original.folder.path, tmp_path / "tuned")
+
+    def sweep(self, folder, *overrides, **options):
+        pool = FakePool(1, invented)
+        return stored_sweep(folder.parent, *overrides, sweep=folder, pool=pool, **options)
+
+    def pairs(self, results):
+        return [(c.arm.settings, c.reference.settings) for c in results.comparisons()]
+
+    def test_its_axes_are_still_axes(self, folder):
+        rows = table(folder.parent, folder.name)
+        assert {row["variant"] for row in rows} == {"baseline", "p1"}
+        assert {row["soinn.max_age"] for row in rows} == {"12", "50"}
+
+    @pytest.mark.parametrize("narrower", ["variant=p1", "soinn.max_age=50"])
+    def test_narrowing_an_axis_picks_some_of_the_winners(self, original, folder, narrower):
+        arms = self.sweep(folder, narrower).plan.arms
+        assert len(arms) == 2
+        assert set(arms) < set(original.plan.arms)
+
+    @pytest.mark.parametrize("wider", ["variant=p1,p2", "soinn.max_age=12,20"])
+    def test_an_arm_that_was_not_tuned_is_refused(self, folder, wider):
+        with pytest.raises(BadInput, match="use `tune` in place of `sweep`"):
+            self.sweep(folder, wider)
+
+    def test_tune_adds_an_arm_as_a_fresh_search_would_have_it(self, folder, tmp_path):
+        added = search(tmp_path, "variant=p1,p2", sweep=folder, budget=None)
+        words = ("variant=p1,p2", *SPACE[1:], "soinn.max_age=12,50", "episodes=77")
+        assert added.plan.arms == search(tmp_path / "fresh", *words, budget=4).plan.arms
+
+    @pytest.mark.parametrize("target", ["", "tuned.yaml"])
+    def test_a_new_axis_keeps_the_pairs(self, folder, target):
+        pairs = self.pairs(self.sweep(folder / target, "q.gamma=0.9,0.99"))
+        assert len(pairs) == 4
+        for arm, reference in pairs:
+            assert arm["p1"]
+            assert not reference["p1"]
+            assert arm["soinn.max_age"] == reference["soinn.max_age"]
+            assert arm["q.gamma"] == reference["q.gamma"]
+
+    def test_the_answer_says_when_the_search_had_other_settings(self, folder):
+        warning = "That search had other settings"
+        assert warning not in words.answer(summary_of(self.sweep(folder, "seed=0,1,2")))
+        assert warning in words.answer(summary_of(self.sweep(folder, "episodes=99")))
+        again = search(folder.parent, sweep=folder, budget=None)
+        assert warning not in words.answer(summary_of(again))
+        assert {arm.config.episodes for arm in again.plan.arms} == {99}
+
+    def test_tuned_yaml_follows_the_plan(self, folder):
+        results = self.sweep(folder, "seed=0,1,2", "episodes=99")
+        assert plan(results.folder.tuned).trials == results.plan.trials
+
+    def test_the_seeds_of_the_search_are_refused(self, folder):
+        with pytest.raises(BadInput, match="reserved for the search"):
+            self.sweep(folder, f"seed={SEEDS[0]}")
+
+    def test_its_plan_alone_repeats_the_search(self, original, tmp_path):
+        sent = shutil.copy(original.folder.manifest, tmp_path)
+        assert search(tmp_path, sweep=sent, budget=None).ledger == original.ledger
+
+    def test_a_dry_run_counts_the_search_and_the_winners(self, folder):
+        shown = command("tune", folder, "--dry-run").output
+        assert "16 of 16 search trials done" in shown
+        assert re.search(r"p1, soinn.max_age=50 .* MB +2 +0\n", shown)
+        assert "16 of 24 search" in command("tune", folder, "--budget", 6, "--dry-run").output
+
+
 def test_a_crash_is_no_score_and_a_space_that_only_diverges_is_named(tmp_path):
     crashing = FakePool(2, lambda job: Slice(State.FAILED, reason="KeyError"))
     for overrides, pool, message in (
         (SPACE, crashing, "a trial failed: KeyError"),
-        (("variant=p1", "q.learning_rate=interval(0.5,1)"), None, "No setting tried for p1"),
+        (
+            ("variant=p1", "q.learning_rate=interval(0.5,1)"),
+            None,
+            "Every candidate for p1 diverged",
+        ),
     ):
         with pytest.raises(Error, match=message):
             search(tmp_path / message, *overrides, pool=pool)
@@ -298,13 +382,14 @@ def test_a_space_in_a_file_and_panels_that_keep_their_pairs(tmp_path):
         ("q.epsilon=interval(0.5,0.1)", "empty"),
         ("q.epsilon=interval(0.5,2)", "less than or equal to 1"),
         ("q.epsilon=tag(log,interval(0,1))", "log scale cannot reach 0"),
-        ("q.epsilon=tag(tune,choice(0.1))", "nothing to choose"),
+        ("q.epsilon=tag(tune,choice(0.1))", "at least two values"),
         ("soinn.max_age=interval(1.5,9)", "whole number"),
         ("cnn.batch=interval(1,9)", "no effect"),
         ("q.epsilom=interval(0,1)", "Did you mean q.epsilon?"),
         ("episodes=interval(1,9)", "cannot be tuned"),
         ("q.epsilon=0.1,0.2", "nothing to tune"),
-        (f"{RATE} seed={SEEDS[0]}", "tuning's own"),
+        (f"{RATE} seed={SEEDS[0]}", "reserved for the search"),
+        ("q.epsilon=tag(lg,interval(0.1,1))", "only the tag log, not lg"),
     ],
 )
 def test_a_bad_space_is_refused(overrides, message):

@@ -95,10 +95,10 @@ def test_a_sweep_file_lists_its_phases(tmp_path):
         ("phases.10.soinn.max_nodes=8", "soinn.max_nodes cannot change during training"),
         ("phases.10.q.epsilon=2", "phases.10.q.epsilon=2: q.epsilon cannot be 2"),
         ("phases.10.q.epsilom=0.2", "Did you mean q.epsilon"),
-        ("phases.0.q.epsilon=0.2", "a phase's key is like"),
+        ("phases.0.q.epsilon=0.2", "write a phase's key as"),
         ("phases.5000.q.epsilon=0.2", "would start after the last of the 5,000 episodes"),
         ("phases.10.deletion.heir=nearest", "has no effect.* Who inherits under p1"),
-        ("phases.10.turnover=steady", "a phase lists settings"),
+        ("phases.10.turnover=steady", "but not turnover"),
         ("measure_every=5001", "nothing would be measured"),
     ],
 )

@@ -147,7 +147,7 @@ def test_functions_from_a_notebook(sweep, tmp_path):
         ("@dqn.measure\ndef mean_win_rate(model): pass", "", "is taken"),
         ("@dqn.heir(counters=['seed'])\ndef mine(a, b): pass", "", "the name seed is taken"),
         (RULE + "@dqn.heir\ndef mine(a, b): pass", "", "line 9: the name mine is taken"),
-        ("@dqn.heir\ndef mine(soinn): pass", "", "line 2: @heir has the form mine(soinn, dying)"),
+        ("@dqn.heir\ndef mine(soinn): pass", "", "line 2: write it as mine(soinn, dying)"),
         ("@dqn.heir\ndef mine(a, b, c=None): pass", "", "the default of c"),
         ("@dqn.nominee\ndef mine(a, b): pass", "", "deletion.heir cannot be 'mine'"),
         (RULE, "mine.share=2", "less than or equal to 1"),
