@@ -129,15 +129,16 @@ def _add_figures(
     labels = "".join(map(summary.label, summary.plan.arms))
     with drawing(summary.plan.style, labels) as lacking:
         for name, drawn in Figures(summary).all():
-            for kind in ("png", "pdf", "svg") if name == "win_rate" else ("png", "pdf"):
-                files[f"{name}.{kind}"] = rendered(drawn.figure, kind)
+            kinds = ("png", "pdf", "svg") if name == "win_rate" else ("png", "pdf")
+            for kind, content in rendered(drawn.figure, *kinds).items():
+                files[f"{name}.{kind}"] = content
             files[f"{name}.csv"] = drawn.csv()
             left_out[name] = [summary.label(arm) for arm in drawn.left_out]
     if not lacking:
         return left_out, ""
     advice = (
-        f"The figures cannot show {lacking[:20]}. Install a font that has them (for Japanese, "
-        "fonts-ipaexfont-gothic or fonts-noto-cjk), then run "
+        f"The figures cannot show the characters {lacking[:20]}. Install a font that has them "
+        "(for Japanese, fonts-ipaexfont-gothic or fonts-noto-cjk), then run "
         f"`dqn-dynamic report {_typed_path(summary.results.folder)}`."
     )
     say(advice)

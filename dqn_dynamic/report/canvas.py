@@ -21,6 +21,7 @@ import matplotlib.style  # noqa: E402
 from matplotlib import font_manager, rcParams  # noqa: E402
 from matplotlib.figure import Figure, SubFigure  # noqa: E402
 from matplotlib.ft2font import FT2Font  # noqa: E402
+from matplotlib.layout_engine import ConstrainedLayoutEngine  # noqa: E402
 from matplotlib.lines import Line2D  # noqa: E402
 
 if _backend:
@@ -53,6 +54,8 @@ _OUR_STYLE = {
     "svg.hashsalt": "dqn-dynamic",  # The same results then give the same page.
     "text.parse_math": False,
 }
+# `rendered` does the layout once. With a layout engine, each `savefig` would draw everything twice.
+_NO_ENGINE = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 # These would have the names of users' arms read as TeX.
 _TEX_SETTINGS: Any = ("text.usetex", "text.parse_math", "axes.formatter.use_mathtext")
 _NO_DATES: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -106,15 +109,20 @@ def drawing(style: str, labels: str) -> Iterator[str]:
 def new_figure(height: float) -> Figure:
     """A figure as wide as the style says. `height` is in inches, at our own size of text."""
     size = rcParams["figure.figsize"][0], height * rcParams["font.size"] / _FONT_SIZE
-    return Figure(size, layout="constrained")
+    return Figure(size)
 
 
-def rendered(figure: Figure, kind: str) -> bytes:
-    """The figure as a png, pdf or svg file."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, metadata=_NO_DATES.get(kind))
-    figure.set_layout_engine("none")  # The first drawing has done the layout.
-    return buffer.getvalue()
+def rendered(figure: Figure, *kinds: str) -> dict[str, bytes]:
+    """Lays the figure out, and returns it as a file of each kind: png, pdf or svg."""
+    if rcParams["savefig.dpi"] != "figure":
+        figure.set_dpi(rcParams["savefig.dpi"])
+    ConstrainedLayoutEngine().execute(figure)
+    files = {}
+    for kind in kinds:
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=kind, metadata=_NO_DATES.get(kind))
+        files[kind] = buffer.getvalue()
+    return files
 
 
 def line_styles(colours: dict[str, str]) -> dict[str, Style]:
@@ -165,7 +173,7 @@ def _styled(style: str) -> Iterator[str]:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".mplstyle") as file:
         file.write(style)  # Matplotlib reads a style only from a file.
         file.flush()
-        with matplotlib.style.context(["default", _OUR_STYLE, file.name]):
+        with matplotlib.style.context(["default", _OUR_STYLE, file.name, _NO_ENGINE]):
             yield file.name
 
 

@@ -13,7 +13,7 @@ from matplotlib.image import imread
 
 from dqn_dynamic.errors import BadInput
 from dqn_dynamic.report.build import write_answer, write_brief_report, write_report
-from dqn_dynamic.report.canvas import check_style
+from dqn_dynamic.report.canvas import check_style, drawing, new_figure, rendered
 from dqn_dynamic.report.figures import Figures
 from dqn_dynamic.report.summary import Summary
 from dqn_dynamic.store.folder import SweepFolder
@@ -215,6 +215,18 @@ def test_a_style_sets_the_figures_size_and_colours(tmp_path):
     assert command("report", folder.path, "--style", tmp_path / "mine.mplstyle").exit_code == 0
     assert imread(folder.figures / "win_rate.png").shape[1] == 350
     assert "stroke: #123456" in folder.report.read_text()
+
+
+@pytest.mark.parametrize(
+    "style", ["", "figure.autolayout: True", "figure.constrained_layout.use: True"]
+)
+def test_a_figure_is_drawn_once_for_each_file(style):
+    draws = []
+    with drawing(style, ""):
+        figure = new_figure(2)
+        figure.canvas.mpl_connect("draw_event", draws.append)
+        assert list(rendered(figure, "png", "pdf")) == ["png", "pdf"]
+    assert len(draws) == 2
 
 
 @pytest.mark.parametrize(
