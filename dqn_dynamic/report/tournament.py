@@ -18,7 +18,7 @@ def ratings(tournament: Tournament) -> Table:
         value, low, high = tournament.ratings[player]
         rating = Number(value, 0, ends=(low, high), is_signed=True)
         rows.append([f"{rank}. {tournament.entrants[player].label}", rating])
-    return Table(["player", "rating"], rows)
+    return Table(["player", "Elo rating"], rows)
 
 
 def cross_table(tournament: Tournament) -> Table:
@@ -35,11 +35,13 @@ def cross_table(tournament: Tournament) -> Table:
 def method(tournament: Tournament) -> str:
     """How the tournament was played, for a note under its tables."""
     rounds, games = tournament.shape
-    counts = "seeds and games" if rounds > 1 else "games alone, since there was one seed"
+    seeds = "each with a different seed" if rounds > 1 else "with the first seed"
+    varied = "seeds and games" if rounds > 1 else "games, but not across seeds"
     return (
-        f"{counted(rounds, 'round')}, each with another seed of every arm. A match is {games:,} "
-        f"games, from {tournament.openings} openings played from both sides, and a draw scores ½. "
-        f"Ratings are Elo points above the players' mean. The 95% intervals count {counts}."
+        f"{counted(rounds, 'round')}, {seeds} of every arm. A match has {games:,} games, in which "
+        f"each opening ({tournament.openings}) is played with both colours. A draw scores ½. "
+        "Ratings are in Elo points, and their mean is 0. "
+        f"The 95% intervals allow for variation across {varied}."
     )
 
 
@@ -72,6 +74,7 @@ def best_trial(results: Results) -> tuple[Trial, str]:
 
     That is the tournament if every arm played in it, and else the sweep's first measure.
     """
+    results.check_search_has_ended()
     if (tournament := results.tournament) and not absent_arms(results, tournament):
         player = next(player for player in tournament.order if tournament.entrants[player].is_own)
         arm = next(arm for arm in results.plan.arms if arm.id == tournament.entrants[player].arm)

@@ -1,6 +1,7 @@
 """A plan with its outcomes: which trials count, and the verdicts. Every view is made from this."""
 
 import math
+import shlex
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -20,6 +21,7 @@ from dqn_dynamic.component import Measure
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Trial
 from dqn_dynamic.config.question import Question
+from dqn_dynamic.errors import BadInput
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
 from dqn_dynamic.store.ledger import Ledger
@@ -72,6 +74,14 @@ class Results:
     def is_tuning(self) -> bool:
         """Whether a search has yet to choose the arms' settings. Until then no trial counts."""
         return not self.plan.seeds
+
+    def check_search_has_ended(self) -> None:
+        """Raises BadInput while the sweep is being tuned."""
+        if self.is_tuning:
+            raise BadInput(
+                f"The search of {self.folder.name} has not ended, so it has no models to play yet. "
+                f"Go on with: dqn-dynamic tune {shlex.quote(str(self.folder.path))}"
+            )
 
     @property
     def is_settling(self) -> bool:

@@ -1,10 +1,13 @@
 import csv
+import re
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
 import dqn_dynamic as dqn
 from dqn_dynamic.report.build import write_report
+from dqn_dynamic.training.model import Model
 from dqn_dynamic.training.worker import Slice, State, advance
 from tests.commands import QUICK, Launch, client, runs
 from tests.stored_sweeps import FakePool, stored_sweep, stored_tournament
@@ -73,6 +76,27 @@ def test_bad_input_is_refused(tmp_path, sweeps, options, cause):
     with pytest.raises(dqn.BadInput, match=cause):
         dqn.tournament(*sweeps, out=tmp_path, **options)
     assert not list(tmp_path.glob("*/tournament.npz"))
+
+
+def test_an_unfinished_search_is_named_with_the_command_that_goes_on(tmp_path):
+    space = ("learner=raw", "q.epsilon=interval(0.01,0.5)", *QUICK)
+    results = stored_sweep(tmp_path, *space, pool=FakePool(stop_after=1), tunes=True, budget=4)
+    advice = f"has not ended.* dqn-dynamic tune {re.escape(str(results.folder.path))}$"
+    with pytest.raises(dqn.BadInput, match=advice):
+        dqn.tournament("smoke-tuned", out=tmp_path, opponents="random")
+    with pytest.raises(dqn.BadInput, match=advice):
+        dqn.load_model("best:smoke-tuned", out=tmp_path)
+
+
+def test_stored_matches_are_taken_without_packing_their_models(tmp_path, monkeypatch):
+    results = stored_sweep(tmp_path, "learner=raw", "q.epsilon=0.1,0.2", "seed=range(3)", *QUICK)
+    expected = stored_tournament(results, opponents=()).tournament
+    packed = Mock(wraps=Model.packed)
+    monkeypatch.setattr(Model, "packed", packed)
+    again = stored_tournament(results, pool := FakePool(), opponents=()).tournament
+    assert again.digest() == expected.digest()
+    assert not pool.jobs
+    assert packed.call_count == 2  # the first round's, to check that they can play
 
 
 @pytest.mark.slow
