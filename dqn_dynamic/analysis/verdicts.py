@@ -204,16 +204,15 @@ def median_rank(seeds: int, family: int) -> int:
 def critical_t(seeds: int, family: int) -> float:
     """The t statistic at which the evidence reaches family / ALPHA. Infinite if none does."""
     ratios = [precision / (precision + seeds) for precision in _PRIOR_PRECISIONS]
-    # The evidence grows with t² / (seeds − 1 + t²), which lies between 0 and 1.
-    low, high = 0.0, 1.0
-    for _ in range(50):
-        middle = (low + high) / 2
-        logs = [(math.log(r) - seeds * math.log1p(-(1 - r) * middle)) / 2 for r in ratios]
-        if np.logaddexp.reduce(logs) - math.log(len(logs)) >= math.log(family / ALPHA):
-            high = middle
-        else:
-            low = middle
-    return math.sqrt((seeds - 1) * high / (1 - high)) if high < 1 else math.inf
+    steps = 2**50
+
+    def is_enough(step: int) -> bool:
+        """The evidence grows with t² / (seeds − 1 + t²), which is `step / steps`."""
+        logs = [(math.log(r) - seeds * math.log1p(-(1 - r) * step / steps)) / 2 for r in ratios]
+        return np.logaddexp.reduce(logs) - math.log(len(logs)) >= math.log(family / ALPHA)
+
+    share = bisect_left(range(steps), True, key=is_enough) / steps
+    return math.sqrt((seeds - 1) * share / (1 - share)) if share < 1 else math.inf
 
 
 class Settling(Generic[ArmT]):

@@ -59,9 +59,9 @@ class Starts:
 def _obstacle(trial: Trial, meta: Meta) -> str:
     config = trial.arm.config
     if config.q.final_rate_share != 1 and meta["config"]["episodes"] != config.episodes:
-        return "a falling learning rate depends on the number of episodes"
+        return "a falling learning rate is scheduled over all episodes, and their number changed"
     if meta["episode"] < config.episodes and not meta["has_state"]:
-        return "version 0.1.0 kept no training state with a result"
+        return "version 0.1.0 did not store the state that further training needs"
     return ""
 
 
@@ -79,9 +79,8 @@ class Checkpoint:
         self._saved_episode = 0  # where the segments on disk end
         self._is_saved = True
         for start in starts.of(trial):
-            if not start.obstacle and inventory.attempt(
-                start.path, partial(self._resume, start.trial)
-            ):
+            resume = partial(self._resume, start.trial)
+            if not start.obstacle and inventory.attempt(start.path, resume):
                 break
 
     def advance(self, snapshot: bytes, curves: bytes) -> None:

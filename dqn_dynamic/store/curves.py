@@ -51,8 +51,8 @@ def read_sampled(path: Path, steps: np.ndarray, config: Config) -> Arrays:
     # A point covers the window, or all since the point before, so that no game is left out.
     starts = np.minimum(np.maximum(steps - config.evaluation.window, 0), np.append(0, steps)[:-1])
     picked = defaultdict(list)
-    sums_at_starts = {name: np.zeros(len(steps)) for name in _AVERAGED}
-    sums_at_steps = {name: np.zeros(len(steps)) for name in _AVERAGED}
+    bounds = np.array([starts, steps])
+    sums_at_bounds = {name: np.zeros(bounds.shape) for name in _AVERAGED}
     running_sum = dict.fromkeys(_AVERAGED, 0.0)
     episodes_seen: Counter[str] = Counter()
     for name, block in _stored_blocks(path, int(steps[-1])):
@@ -63,13 +63,12 @@ def read_sampled(path: Path, steps: np.ndarray, config: Config) -> Arrays:
         if name in _AVERAGED:
             sums = np.cumsum(np.append(running_sum[name], block), dtype=np.float64)
             running_sum[name] = sums[-1]
-            for episodes, kept in ((starts, sums_at_starts[name]), (steps, sums_at_steps[name])):
-                is_inside = (first < episodes) & (episodes <= last)
-                kept[is_inside] = sums[episodes[is_inside] - first]
+            is_inside = (first < bounds) & (bounds <= last)
+            sums_at_bounds[name][is_inside] = sums[bounds[is_inside] - first]
     rows = {name: np.concatenate(parts) for name, parts in picked.items()}
     curves = {
-        curve: (sums_at_steps[name] - sums_at_starts[name]) / (steps - starts)
-        for name, curve in _AVERAGED.items()
+        _AVERAGED[name]: (at_steps - at_starts) / (steps - starts)
+        for name, (at_starts, at_steps) in sums_at_bounds.items()
     }
     curves |= {name: rows[name] for name in rows if name == "seconds" or name.startswith(MEASURED)}
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -96,7 +96,7 @@ def check_holds(trial: Trial, meta: Meta, path: Path, skip: tuple[str, ...] = ()
     )
     has_other_code = trial.arm.code not in ("", meta["provenance"]["code"])  # Format 1 has "".
     if stored["seed"] != trial.seed or has_other_settings or has_other_code:
-        raise Damaged(f"{path} holds another trial than its name says")
+        raise Damaged(f"{path} does not contain the trial that its name refers to")
 
 
 def _refuse(path: Path, problem: Damaged) -> None:

@@ -53,7 +53,7 @@ class InProcessPool:
         name, job = self._jobs.pop()
         done = advance(job, self._stop.requested)
         if done.state is State.REFUSED:
-            raise Error("dqn-dynamic's sources were edited while they were being loaded.")
+            raise Error("dqn-dynamic's source files changed during start-up. Run this again.")
         return [(name, done)]
 
 
@@ -132,21 +132,15 @@ class Scheduler(Generic[T]):
 
     def _fill(self, pool: Pool) -> bool:
         """Returns whether anything that is wanted is left."""
-        while self._waiting or self._ask():
-            task = self._waiting[0]
+        while task := self._waiting.popleft() if self._waiting else self._agenda.ask():
             if not task.is_wanted():
-                self._waiting.popleft()
-            elif pool.has_room(task.gpus):
-                self._running[task.name] = self._waiting.popleft()
-                pool.submit(task.name, task.job(pool.capacity), task.gpus)
-            else:
+                continue
+            if not pool.has_room(task.gpus):
+                self._waiting.appendleft(task)
                 return True
+            self._running[task.name] = task
+            pool.submit(task.name, task.job(pool.capacity), task.gpus)
         return any(task.is_wanted() for task in self._running.values())
-
-    def _ask(self) -> bool:
-        if task := self._agenda.ask():
-            self._waiting.append(task)
-        return task is not None
 
     def _take(self, task: T, done: Slice, stop: Stop) -> None:
         if done.state is State.LOST and self._losses[task.name] == MOST_RETRIES:
