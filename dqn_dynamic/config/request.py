@@ -102,6 +102,12 @@ def plan_trial(request: Request) -> Plan:
     return replace(plan, name=name, command=shlex.join(_words("train", request)))
 
 
+def unfinished_search(folder: Path) -> BadInput:
+    """The refusal of anything that needs the winners of that folder's search."""
+    command = shlex.join(["dqn-dynamic", "tune", str(folder)])
+    return BadInput(f"The search of {folder.name} has not ended. Go on with: {command}")
+
+
 def asked_question(plan: Plan, request: Request) -> Question:
     """The plan's own question, with what the request's options change in it."""
     changes = {key: Entry(text, f"{key} {text}") for key, text in request.question().items()}
@@ -149,7 +155,7 @@ def _read_plan(path: Path) -> Plan:
 def _stored_plan(path: Path, request: Request) -> Plan:
     plan = _read_plan(path)
     if isinstance(plan, TuningPlan) and request.tunes is False:
-        raise BadInput(f"Its search has not ended. Go on with: dqn-dynamic tune {path.parent}")
+        raise unfinished_search(path.parent)
     # Version 0.2.0 kept the recipe of a search apart from that of its winners.
     search_file = path.parent / TUNING_FOLDER / PLAN_FILE
     if (

@@ -336,8 +336,8 @@ def importance(ledger: Ledger, measure: Measure) -> Table:
 
 def side_by_side(first: Results, second: Results, question: Question) -> list[Comparison]:
     """Compares the second sweep's arms with the first's, which are the references."""
-    for folder in (results.folder.path for results in (first, second) if results.is_tuning):
-        raise BadInput(f"A search has not ended. Go on with: dqn-dynamic tune {folder}")
+    first.check_search_has_ended()
+    second.check_search_has_ended()
     both = f"{first.folder.name} and {second.folder.name}"
     if not set(first.plan.possible_seeds) & set(second.plan.possible_seeds):
         raise BadInput(f"{both} share no seed, and comparisons pair by seed.")

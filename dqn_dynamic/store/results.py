@@ -1,7 +1,6 @@
 """A plan with its outcomes: which trials count, and the verdicts. Every view is made from this."""
 
 import math
-import shlex
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -21,7 +20,7 @@ from dqn_dynamic.component import Measure
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.plan import Arm, Plan, Trial
 from dqn_dynamic.config.question import Question
-from dqn_dynamic.errors import BadInput
+from dqn_dynamic.config.request import unfinished_search
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.inventory import Failure, Inventory, Outcome, Result
 from dqn_dynamic.store.ledger import Ledger
@@ -78,10 +77,7 @@ class Results:
     def check_search_has_ended(self) -> None:
         """Raises BadInput while the sweep is being tuned."""
         if self.is_tuning:
-            raise BadInput(
-                f"The search of {self.folder.name} has not ended, so it has no models to play yet. "
-                f"Go on with: dqn-dynamic tune {shlex.quote(str(self.folder.path))}"
-            )
+            raise unfinished_search(self.folder.path)
 
     @property
     def is_settling(self) -> bool:

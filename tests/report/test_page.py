@@ -67,7 +67,7 @@ def reported(tmp_path_factory):
 @pytest.mark.parametrize(
     ("overrides", "sentence"),
     [
-        (["seed=0", "variant=baseline,p1"], "p1 is undecided against baseline. That is at 1 seed"),
+        (["seed=0", "variant=baseline,p1"], "p1 is undecided against baseline. That is after 1"),
         (["variant=p1"], "nothing is compared"),
         (["variant=p1", "episodes=1,300"], "cannot be separated"),
         (["variant=baseline,p2", "episodes=5", "seed=range(20)"], "baseline (within 1 point)"),

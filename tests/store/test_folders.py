@@ -85,7 +85,9 @@ def test_clean_keeps_everything_while_a_search_is_unfinished(out):
     )
     assert results.is_tuning
     assert not list(unneeded_files(results.folder))
-    assert "Its search has not ended" in command("sweep", results.folder.path).output
+    path = results.folder.path
+    assert "has not ended" in command("sweep", path).output
+    assert "has not ended" in command("compare", path, path).output
 
 
 @pytest.mark.parametrize("verb", ["report", "sweep", "clean"])
