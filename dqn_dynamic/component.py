@@ -282,6 +282,8 @@ class Config(Section):
             unused.add("q.cut_traces")
         if not self.measure_every or self.lacking_measures() & {"heuristic_score"}:
             unused.add("measure_games")
+        if not self.game_facts().has_heuristic and not self.own.scoring:
+            unused.add("measure_every")
         return unused
 
     def lacking_measures(self) -> set[str]:

@@ -170,7 +170,7 @@ def _preview(plan: Plan, launch: Launch) -> None:
         from dqn_dynamic.sweep.tuning import Tune
 
         search = Tune(plan, _stored(launch.folder.tuning), Ledger.read(launch.folder))
-        print(f"So far: {trials_spent(search.ledger())}. The table has the trials after those.")
+        print(f"So far: {trials_spent(search.ledger())}. Then the winners run as follows.")
         plan = plan if search.missing() else search.confirmation()
     # No trial of a search has a seed of the plan, so winners that are unknown count as not stored.
     results = Results(

@@ -100,8 +100,9 @@ class Recipe:
     code: list[Source] = field(default_factory=list)
     environment: dict[str, str | None] = field(default_factory=dict)  # what `${oc.env:…}` read
     search_size: dict[str, int] = field(default_factory=dict)  # tune's `budget` and `batch`
-    # Once a search has ended: the settings that tell each arm apart, and the values chosen for it.
+    # Once a search has ended: each point of its axes with the values chosen for it, and its record.
     winners: list[tuple[Point, Point]] = field(default_factory=list)
+    ledger: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

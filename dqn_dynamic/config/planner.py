@@ -25,7 +25,7 @@ from dqn_dynamic.config.own_code import OwnCode
 from dqn_dynamic.config.panels import Panels
 from dqn_dynamic.config.phases import changed_key, starts_too_late
 from dqn_dynamic.config.plan import Arm, Plan, Recipe, TuningPlan
-from dqn_dynamic.config.question import SEEDS, Question, Range, Tuning
+from dqn_dynamic.config.question import SEEDS, Point, Question, Range, Tuning
 from dqn_dynamic.errors import BadInput, quoted
 from dqn_dynamic.registry import MEASURES, SETTINGS
 from dqn_dynamic.settings import show
@@ -44,6 +44,7 @@ class Planner:
 
     Attributes:
         configs: After `plan`, those of the arms, and those at the ends of each range.
+        arms_by_point: After `plan`, the arm at each point, which has only the axes that matter.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Planner:
         self._reads: dict[Arm, dict[str, dict[str, Any]]] = {}
         self.maker = ArmMaker(self._sweep, Composer(self._files, recipe.config_name), self._code)
         self.configs: list[Config] = []
+        self.arms_by_point: list[tuple[Point, Arm]] = []
 
     def plan(self) -> Plan:
         """The plan, still without a name or a command. It is a TuningPlan until its search ends."""
@@ -83,16 +85,16 @@ class Planner:
                 raise BadInput(
                     f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are reserved for the search."
                 )
-            tuned = {arm: self._winner(arm, values) for arm in arms if self._winners}
+            tuned = self._tuned_arms(arms, values) if self._winners else {}
             self.configs = [arm.config for arm in tuned.values() or arms]
             if self._space and not tuned:
                 self._check_space(arms, values)
             self._check_all_are_read(arms, axes)
 
         conf = self._recipe.conf | self._files.texts
-        recipe = replace(
-            self._recipe, conf=conf, environment=dict(self._environment), winners=self._winners
-        )
+        recipe = replace(self._recipe, conf=conf, environment=dict(self._environment))
+        if not tuned:
+            recipe = replace(recipe, winners=[], ledger={})
         parts: list[Any] = ["", self._sweep.question, "", list(values), arms, seeds]
         plan = Plan(*parts)
         if self._space and not tuned:
@@ -114,20 +116,27 @@ class Planner:
         with reading_environment(self._environment):
             return self.maker.make(self._points[arm] | chosen)
 
-    def _winner(self, arm: Arm, axes: dict[str, list[Entry]]) -> Arm:
-        """The arm with the values that the search chose for it."""
-        for settings, values in self._winners:
-            if all(arm.settings.get(key) == value for key, value in settings.items()):
-                draft = self.configure(arm, {k: v for k, v in values.items() if k in self._space})
-                self._read_keys |= draft.read_keys
-                in_labels = {key for key, entries in axes.items() if len(entries) > 1}
-                # A tuned value goes into the name only if it makes the arm another of the paper's.
-                return draft.arm(in_labels | (self._space.keys() - {"p1", "p2"}))
-        keys = {key for settings, _ in self._winners for key in settings} & arm.settings.keys()
-        name = " ".join(f"{key}={show(arm.settings[key])}" for key in sorted(keys))
-        raise BadInput(
-            f"The search had no arm with {name}. To add it, use `tune` in place of `sweep`."
-        )
+    def _tuned_arms(self, arms: list[Arm], axes: dict[str, list[Entry]]) -> dict[Arm, Arm]:
+        """Each arm with the values that the search chose for it."""
+        in_labels = {key for key, entries in axes.items() if len(entries) > 1}
+        self._read_keys = set()
+        tuned = {}
+        for arm in arms:
+            point = _values(self._points[arm], self._winners[0][0])
+            values = next((values for searched, values in self._winners if searched == point), None)
+            if values is None:
+                named = " ".join(
+                    f"{key}={show(value)}" for key, value in point.items() if value is not None
+                )
+                raise BadInput(
+                    f"The search had no arm with {named}. "
+                    "To add it, use `tune` in place of `sweep`."
+                )
+            draft = self.configure(arm, {k: v for k, v in values.items() if k in self._space})
+            self._read_keys |= draft.read_keys
+            # A tuned value goes into the name only if it makes the arm another of the paper's.
+            tuned[arm] = draft.arm(in_labels | (self._space.keys() - {"p1", "p2"}))
+        return tuned
 
     def _axes(self) -> tuple[Layer, Layer]:
         """The axes, with the overrides in place of the file's, and what is asked of `compare`."""
@@ -226,19 +235,20 @@ class Planner:
                 best_named.setdefault(arm.id, arm)
         for point, draft, arm in zip(points, drafts, arms, strict=True):
             self._points.setdefault(arm, point)
+            self.arms_by_point.append((_values(point, {"variant", *in_labels}), arm))
             if arm.id not in best_named:
                 baseline = self.maker.make(point | {"variant": Entry(BASELINE, "")})
                 is_baseline = not baseline.departures and baseline.arm(in_labels) == arm
                 best_named[arm.id] = baseline.arm(in_labels) if is_baseline else arm
             if (name := best_named[arm.id].config.variant) != arm.config.variant:
                 self._notes.append(
-                    f"With learner={arm.config.learner} and these settings, variant "
+                    f"With learner={arm.config.chosen('learner')} and these settings, variant "
                     f"{quoted(draft.config.variant)} is the same as {quoted(name)}, and runs once."
                 )
         return [best_named[arm_id] for arm_id in dict.fromkeys(arm.id for arm in arms)]
 
     def _check_all_are_read(self, arms: list[Arm], axes: Layer) -> None:
-        learners = ",".join(_distinct([arm.config.learner for arm in arms]))
+        learners = ",".join(_distinct([arm.config.chosen("learner") for arm in arms]))
         for key, entry in (self._sweep.settings | axes).items():
             is_read = key in self._read_keys
             if key == "variant" and key in self._typed and entry.value != [None]:
@@ -289,8 +299,13 @@ class Planner:
                 gone = f"the comparison of {quoted(arm)} with" if are_pairs else "the reference"
                 self._notes.append(f"Your overrides leave out {gone} {quoted(base)}.")
         if not kept:
-            self._notes.append("The reference is now the baseline, or else the first arm.")
+            self._notes.append("The reference is now the first arm, unless there is a baseline.")
         return (kept if are_pairs else kept.get("")) or None
+
+
+def _values(point: Layer, keys: Collection[str]) -> Point:
+    """The point's value of each key, or None where that is not an axis."""
+    return {key: point[key].value if key in point else None for key in sorted(keys)}
 
 
 def _with_arms_replaced(plan: Plan, tuned: dict[Arm, Arm]) -> Plan:

@@ -156,19 +156,17 @@ def _stored_plan(path: Path, request: Request) -> Plan:
     plan = _read_plan(path)
     if isinstance(plan, TuningPlan) and request.tunes is False:
         raise unfinished_search(path.parent)
-    # Version 0.2.0 kept the recipe of a search apart from that of its winners.
     search_file = path.parent / TUNING_FOLDER / PLAN_FILE
-    if (
-        request.tunes
-        and plan.is_tuned
-        and plan.recipe
-        and not plan.recipe.winners
-        and search_file.exists()
-    ):
-        search = _read_plan(search_file)
-        assert search.recipe
+    if not (plan.is_tuned and plan.recipe and search_file.exists()) or plan.recipe.winners:
+        return plan
+    # Version 0.2.0 made each winner a variant, and kept the recipe of the search apart.
+    search = _read_plan(search_file)
+    assert search.recipe
+    if request.tunes:
         recipe = _changed_recipe(search.recipe, Request(plan.recipe.overrides))
         return replace(plan, arms=search.arms, recipe=replace(recipe, code=plan.recipe.code))
+    for key in {"variant", *search.varying}.intersection(map(key_of, request.overrides)):
+        raise BadInput(f"Version 0.2.0 tuned {path.parent}. To change its {key}, use `tune` on it.")
     return plan
 
 
@@ -182,7 +180,7 @@ def _changed_plan(earlier: Plan, where: str, request: Request) -> Plan:
         return replace(earlier, arms=list(arms), notes=_edits_since(earlier, request))
     if not recipe:
         raise BadInput(f"Version 0.1.0 wrote {where}. To change it, name its sweep file instead.")
-    plan = _planned(recipe, where, request, earlier)
+    plan = _planned(recipe, recipe.origin, request, earlier)
     assert plan.recipe
     typed = " ".join(request.overrides)
     if unknown := [

@@ -5,7 +5,8 @@ from collections import Counter
 
 from dqn_dynamic.analysis.verdicts import Estimate, Verdict
 from dqn_dynamic.component import Measure
-from dqn_dynamic.config.plan import Arm, counted
+from dqn_dynamic.config.overrides import key_of
+from dqn_dynamic.config.plan import Arm, Plan, counted
 from dqn_dynamic.config.question import Question
 from dqn_dynamic.errors import quoted
 from dqn_dynamic.report.summary import Summary, unseen_percent
@@ -161,18 +162,22 @@ def _tuned_values(summary: Summary) -> str:
     if len(clauses) > _MOST_NAMES:
         clauses[1:] = [f"and settings for {len(clauses) - 1} other arms"]
     sentences = [f"Tuning chose {'; '.join(clauses)}."] if clauses else []
-    searched = {arm.ends_as for arm in ledger.arms}  # Version 0.2.0 did not store these.
-    has_other_arms = all(searched) and not {arm.id for arm in summary.plan.arms} <= searched
-    if has_other_arms or ledger.measure != summary.plan.compare.measures[0]:
-        sentences.append(
-            "That search had other settings, code or measures than these trials. "
-            "Running `tune` on this folder searches again."
-        )
+    sentences.append(_changes_since_the_search(summary.plan, ledger))
     for arm_id, count in Counter(arm.ends_as for arm in ledger.arms).items():
         if arm_id and count > 1:
             names = _listed([quoted(a.label) for a in ledger.arms if a.ends_as == arm_id], "arm")
             sentences.append(f"{names} now have the same settings, and run as one arm.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
+
+
+def _changes_since_the_search(plan: Plan, ledger: Ledger) -> str:
+    has_same_arms = {arm.id for arm in plan.arms} <= {arm.ends_as for arm in ledger.arms}
+    is_current = has_same_arms and ledger.measure == plan.compare.measures[0]
+    if is_current or not (plan.recipe and plan.recipe.winners):
+        return ""
+    typed = [o for o in plan.recipe.overrides if o not in ledger.overrides and key_of(o) != "seed"]
+    change = f"you set {' '.join(typed)}" if typed else "the code changed"
+    return f"That search ran before {change}. To search again, run `tune` on this folder."
 
 
 def _strongest_player(results: Results) -> str:

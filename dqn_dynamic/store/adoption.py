@@ -20,6 +20,7 @@ from dqn_dynamic.settings import show
 from dqn_dynamic.store import checkpoints
 from dqn_dynamic.store.folder import Say, SweepFolder, time_stamp
 from dqn_dynamic.store.inventory import Inventory, Key, Outcome, read_trial
+from dqn_dynamic.store.ledger import write_ledger
 from dqn_dynamic.store.results import Results
 from dqn_dynamic.usercode.sources import files_of
 
@@ -76,11 +77,29 @@ def adopt(folder: SweepFolder, plan: Plan, say: Say) -> Results:
         _say_code_changes({t.arm: r.provenance["code"] for t, r in dropped.items()}, plan, say)
     _write_code(folder, plan)
     if plan.recipe and plan.recipe.winners:
-        archive.write(folder.tuned, as_sweep_file(plan).encode())
+        write_ledger(folder, plan.recipe.ledger)
+        _replace_tuned_file(folder, as_sweep_file(plan), say)
     elif not plan.is_tuned:
-        folder.tuned.unlink(missing_ok=True)
+        _replace_tuned_file(folder, "", say)
     folder.write_plan(plan)
     return results
+
+
+def _replace_tuned_file(folder: SweepFolder, text: str, say: Say) -> None:
+    """Without `text`, it is removed. Its first line has a hash, which shows the user's edits."""
+
+    def first_line(body: str) -> str:
+        return f"# Each launch writes this file again, so edit a copy. ({archive.digest(body)})"
+
+    if folder.tuned.exists():
+        first, _, body = folder.tuned.read_text("utf-8", errors="replace").partition("\n")
+        if first != first_line(body):
+            kept = folder.tuned.rename(folder.tuned.with_stem(f"tuned-{time_stamp()}"))
+            say(f"{folder.tuned} may have your edits, so it is kept as {kept.name}.")
+    if text:
+        archive.write(folder.tuned, f"{first_line(text)}\n{text}".encode())
+    else:
+        folder.tuned.unlink(missing_ok=True)
 
 
 def _write_code(folder: SweepFolder, plan: Plan) -> None:
@@ -100,7 +119,7 @@ def _say_code_changes(old_codes: dict[Arm, str], plan: Plan, say: Say) -> None:
     for old, new in dict.fromkeys(changes):
         if new != old:
             edited = {part.partition("@")[0] for part in {*old.split()} - {*new.split()}}
-            say(f"The code of {', '.join(sorted(edited))} has changed, so its trials train again.")
+            say(f"The code of {', '.join(sorted(edited))} is not what those trials ran.")
 
 
 def _keep_summaries(folder: SweepFolder) -> Path:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -69,11 +70,10 @@ class Ledger:
     measure: str
     arms: list[ArmLedger]
     files: list[str]  # of the trials that it rests on
+    overrides: list[str] = field(default_factory=list)  # of the sweep, when it was searched
 
     def write(self, folder: SweepFolder) -> None:
-        content = archive.versioned_json(asdict(self))
-        if not folder.ledger.exists() or folder.ledger.read_bytes() != content:
-            archive.write(folder.ledger, content)
+        write_ledger(folder, asdict(self))
 
     @classmethod
     def read(cls, folder: SweepFolder) -> "Ledger | None":
@@ -98,6 +98,13 @@ class Ledger:
                 side = "high" if end else "low"
                 lines.append(f"{arm.label}: {key}={value} is at the {side} end of {span}")
         return lines
+
+
+def write_ledger(folder: SweepFolder, ledger: dict[str, Any]) -> None:
+    """Writes a ledger's fields, unless the file has them. MLflow follows each change to it."""
+    content = archive.versioned_json(ledger)
+    if not folder.ledger.exists() or folder.ledger.read_bytes() != content:
+        archive.write(folder.ledger, content)
 
 
 def gain(score: float | None, measure: Measure) -> float:

@@ -106,7 +106,6 @@ def _tune(plan: TuningPlan, launch: Launch) -> Plan:
                 launch.run(TrialAgenda(results.plan, inventory, strategy, launch.say, show))
             launch.write_brief_views(Results.read(folder), is_running=False)
             launch.end_if_stopped(f"while tuning: {trials_spent(strategy.ledger())}")
-        strategy.ledger().write(folder)
     return strategy.confirmation()
 
 

@@ -5,7 +5,7 @@ stored trials always lead to the same proposals, and a larger budget begins with
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -156,6 +156,7 @@ class Tune:
     def __init__(self, plan: TuningPlan, inventory: Inventory, earlier: Ledger | None) -> None:
         assert plan.recipe
         self._plan = plan
+        self._recipe = plan.recipe
         self._measure = plan.measures[plan.compare.measures[0]]
         self._inventory = inventory
         self._used_files: set[str] = set()
@@ -174,6 +175,7 @@ class Tune:
             )
             for arm in planner.plan().arms
         }
+        self._arms_by_point = planner.arms_by_point
         self._missing = {arm: search.missing() for arm, search in self._searches.items()}
 
     def ask(self) -> Trial | None:
@@ -202,24 +204,25 @@ class Tune:
     def ledger(self) -> Ledger:
         """What the searches have tried so far."""
         arms = [search.ledger(self._plan.label(arm)) for arm, search in self._searches.items()]
-        return Ledger(self._plan.tuning, self._measure.name, arms, sorted(self._used_files))
+        files = sorted(self._used_files)
+        return Ledger(self._plan.tuning, self._measure.name, arms, files, self._recipe.overrides)
 
     def confirmation(self) -> Plan:
         """The plan with each arm's winner, once no trial is missing."""
         if self._crash:
             raise Error(f"Tuning stopped, as a trial failed: {self._crash}. Run it again to go on.")
         plan = self._plan
-        winners = []
-        for arm, ledger in zip(self._searches, self.ledger().arms, strict=True):
-            if ledger.candidates and ledger.winner is None:
+        ledger = self.ledger()
+        for search in ledger.arms:
+            if search.candidates and search.winner is None:
                 raise Error(
-                    f"Every candidate for {ledger.label} diverged or was refused. Search other "
+                    f"Every candidate for {search.label} diverged or was refused. Search other "
                     "ranges, such as a lower q.learning_rate."
                 )
-            keys = [key for key in ("variant", *plan.varying) if key in arm.settings]
-            winners.append(({key: arm.settings[key] for key in keys}, ledger.winning_values))
-        assert plan.recipe
-        tuned = Planner(replace(plan.recipe, winners=winners), plan.recipe.origin, ()).plan()
+        searches = dict(zip(self._searches, ledger.arms, strict=True))
+        winners = [(point, searches[arm].winning_values) for point, arm in self._arms_by_point]
+        recipe = replace(self._recipe, winners=winners, ledger=asdict(ledger))
+        tuned = Planner(recipe, recipe.origin, ()).plan()
         kept = {name: getattr(plan, name) for name in ("name", "command", "max_seeds", "style")}
         return replace(tuned, **kept)
 

@@ -45,7 +45,10 @@ def open_player(
     game = config.game_name()
     if isinstance(opponent, Model):
         if opponent.config.game_name() != game:
-            raise BadInput(f"One model plays {game} and the other {opponent.config.game_name()}.")
+            raise BadInput(
+                f"Only models of the same game can meet. One model plays {game} and the other "
+                f"{opponent.config.game_name()}."
+            )
         yield opponent.player
     elif callable(opponent):
         yield FunctionPlayer(opponent)

@@ -96,6 +96,7 @@ def test_a_model_gives_the_same_values_in_torch(learner):
         (of("mancala"), "inputs are not binary"),
         ((*of("tic_tac_toe"), "learner=cnn"), "learner=cnn works only with"),
         ((*of("tic_tac_toe"), "learner=patches"), "learner=patches works only with"),
+        ((*of("tic_tac_toe"), "measure_every=10"), "measure_every has no effect"),
         ((*of("tic_tac_toe"), "task.permutation=1"), "task.permutation works only with"),
         ((*of("tic_tac_toe"), "task.opponent=heuristic"), "a game that has a heuristic"),
         ((*of("tic_tac_toe"), "soinn.inputs=[0-27]"), "within the game's inputs, 0-26"),

@@ -93,7 +93,7 @@ def test_edited_code_makes_other_trials_and_resumes_no_checkpoint(tmp_path):
     (before,) = table(tmp_path)
     edited = edited_copy(tmp_path / "fork", "learners/method.py", "[dying], 1.0)", "[dying], 0.5)")
     output = Launch("sweep", "smoke", *words, "--out", tmp_path, env=edited).succeed()
-    assert "The code of dynamic has changed" in output
+    assert "The code of dynamic is not what" in output
     assert "go on from" not in output
     (code,) = {row["code"] for row in table(tmp_path)}
     assert code != before["code"]

@@ -208,8 +208,7 @@ class Histories(RuleBasedStateMachine):
         key = archive.digest([self.results.stamp(), self.folder.name])
         fresh = SweepFolder(self.home / key / self.folder.name)
         if not fresh.path.exists():
-            ledger = [] if self.has_just_searched else ["tuning.json"]
-            for name in ("sweep.json", "tournament.npz", *ledger):
+            for name in ("sweep.json", "tournament.npz"):
                 if (self.folder.path / name).exists():
                     (fresh.path / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy(self.folder.path / name, fresh.path / name)

@@ -18,6 +18,7 @@ from dqn_dynamic.registry import MEASURES
 from dqn_dynamic.report import words
 from dqn_dynamic.report.build import write_brief_report
 from dqn_dynamic.report.summary import Summary, importance, winners
+from dqn_dynamic.store.adoption import unneeded_files
 from dqn_dynamic.store.folder import SweepFolder
 from dqn_dynamic.store.ledger import ArmLedger, Candidate, Ledger
 from dqn_dynamic.store.results import Results
@@ -286,7 +287,8 @@ class TestATunedFolder:
 
     def sweep(self, folder, *overrides, **options):
         pool = FakePool(1, invented)
-        return stored_sweep(folder.parent, *overrides, sweep=folder, pool=pool, **options)
+        out = next(parent.parent for parent in (folder, *folder.parents) if parent.name == "tuned")
+        return stored_sweep(out, *overrides, sweep=folder, pool=pool, **options)
 
     def pairs(self, results):
         return [(c.arm.settings, c.reference.settings) for c in results.comparisons()]
@@ -314,7 +316,7 @@ class TestATunedFolder:
 
     @pytest.mark.parametrize("target", ["", "tuned.yaml"])
     def test_a_new_axis_keeps_the_pairs(self, folder, target):
-        pairs = self.pairs(self.sweep(folder / target, "q.gamma=0.9,0.99"))
+        pairs = self.pairs(self.sweep(folder / target, "q.gamma=0.9,0.99", name="wider"))
         assert len(pairs) == 4
         for arm, reference in pairs:
             assert arm["p1"]
@@ -323,16 +325,37 @@ class TestATunedFolder:
             assert arm["q.gamma"] == reference["q.gamma"]
 
     def test_the_answer_says_when_the_search_had_other_settings(self, folder):
-        warning = "That search had other settings"
-        assert warning not in words.answer(summary_of(self.sweep(folder, "seed=0,1,2")))
+        warning = "That search ran before you set episodes=99."
+        assert "That search" not in words.answer(summary_of(self.sweep(folder, "seed=0,1,2")))
         assert warning in words.answer(summary_of(self.sweep(folder, "episodes=99")))
         again = search(folder.parent, sweep=folder, budget=None)
-        assert warning not in words.answer(summary_of(again))
+        assert "That search" not in words.answer(summary_of(again))
         assert {arm.config.episodes for arm in again.plan.arms} == {99}
 
     def test_tuned_yaml_follows_the_plan(self, folder):
         results = self.sweep(folder, "seed=0,1,2", "episodes=99")
         assert plan(results.folder.tuned).trials == results.plan.trials
+
+    def test_edits_to_tuned_yaml_are_kept(self, folder):
+        self.sweep(folder, "seed=0,1,2")
+        assert not list(folder.glob("tuned-*"))
+        edited = (folder / "tuned.yaml").read_text().replace("episodes: 77", "episodes: 78")
+        (folder / "tuned.yaml").write_text(edited)
+        self.sweep(folder)
+        assert [path.read_text() for path in folder.glob("tuned-*.yaml")] == [edited]
+
+    @pytest.mark.parametrize("stop_after", [None, 1])
+    def test_an_earlier_plan_comes_back_with_its_search(self, original, folder, stop_after):
+        pool = FakePool(1, invented, stop_after=stop_after)
+        search(folder.parent, "episodes=99", sweep=folder, budget=6, pool=pool)
+        (earlier,) = folder.glob("earlier/*/sweep.json")
+        results = self.sweep(earlier)
+        assert results.ledger == original.ledger
+        unneeded = {path.name for _, paths in unneeded_files(results.folder) for path in paths}
+        assert unneeded.isdisjoint(original.ledger.files)
+
+    def test_a_copy_has_the_record_of_the_search(self, original, folder):
+        assert self.sweep(folder, name="copy").ledger == original.ledger
 
     def test_the_seeds_of_the_search_are_refused(self, folder):
         with pytest.raises(BadInput, match="reserved for the search"):
@@ -347,6 +370,25 @@ class TestATunedFolder:
         assert "16 of 16 search trials done" in shown
         assert re.search(r"p1, soinn.max_age=50 .* MB +2 +0\n", shown)
         assert "16 of 24 search" in command("tune", folder, "--budget", 6, "--dry-run").output
+
+
+def test_an_arm_that_ignores_an_axis_is_tuned_for_each_of_its_values(tmp_path):
+    def scored(job):
+        return finished(job, job.settings["q"]["learning_rate"])
+
+    axes = ("learner=dynamic,raw", "turnover=default,steady")
+    wide = search(tmp_path, *ONE, *axes, RATE, budget=2, pool=FakePool(1, scored))
+    narrow = stored_sweep(
+        tmp_path, "turnover=steady", sweep=wide.folder.path, pool=FakePool(1, scored)
+    )
+    assert set(narrow.plan.arms) < set(wide.plan.arms)
+
+
+def test_a_search_of_version_0_2_0_takes_no_untuned_variant(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/release/format2-tuned", tmp_path / "old")
+    with pytest.raises(BadInput, match="use `tune` on it"):
+        plan(folder, "variant=baseline,p1")
+    assert plan(folder, "seed=0,1").arms[0].config.q.learning_rate == 0.00495
 
 
 def test_a_crash_is_no_score_and_a_space_that_only_diverges_is_named(tmp_path):
