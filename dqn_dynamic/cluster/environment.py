@@ -48,7 +48,7 @@ def public_ip(host: str, peer: str | None = None) -> str:
     try:
         ips = socket.gethostbyname_ex(host)[2]
     except (OSError, UnicodeError) as error:
-        raise BadInput(f"Cannot look up {host}: {error}.") from None
+        raise BadInput(f"Cannot find the address of the host {host}: {error}.") from None
     if host == "localhost" or host in ips:
         return ips[0]
     return next((ip for ip in (*ips, *_own_ips(peer)) if not is_loopback(ip)), ips[0])
@@ -62,7 +62,7 @@ def route_to(address: str) -> str:
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not parts.hostname or not parts.port or parts.scheme not in ("", "ray"):
-            raise ValueError("expected HOST:PORT, ray://HOST:PORT or auto")
+            raise ValueError("it must be HOST:PORT, ray://HOST:PORT or auto")
         with socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS) as probe:
             return str(probe.getsockname()[0])
     except (OSError, ValueError) as error:
@@ -132,8 +132,9 @@ def scratch_folder() -> Path:
             if is_short and shutil.disk_usage(folder).free > _TEMP_ROOM:
                 return Path(tempfile.mkdtemp(prefix="dqn", dir=folder))
     raise BadInput(
-        f"Ray needs {show_bytes(_TEMP_ROOM)} in a temp folder, and neither {usual} nor /var/tmp "
-        f"has that. Set TMPDIR to a path of up to {_LONGEST_TEMP_FOLDER} characters that does."
+        f"Ray needs a temp folder with {show_bytes(_TEMP_ROOM)} free and a path of at most "
+        f"{_LONGEST_TEMP_FOLDER} characters, and neither {usual} nor /var/tmp will do. "
+        "Set TMPDIR to such a folder."
     )
 
 

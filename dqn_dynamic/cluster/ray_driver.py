@@ -12,32 +12,32 @@ from typing import Any
 from dqn_dynamic.system.processes import Channel, Message, driver_channel, kill_descendants
 
 _REPORT_SECONDS = 1.0
-_OWN_NODE_DIED = "the driver's own node died"
+_OWN_NODE_DIED = "the Ray node on this machine has died"
 # `ray.init` has no switch for these. A private Ray uses none, and they take 2 s and 280 MB.
 IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
 
 
-def _run_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], bytes, bytes]:
-    """Ray ships this function itself, so it runs even where the package is missing or differs."""
+def _run_slice(kind: str, **job: Any) -> dict[str, Any]:
+    """Returns the fields of a `Slice`, and the node's id and name.
+
+    Ray ships this function itself, so it runs even where the package is missing or differs.
+    """
     import ray
 
     node = {"node": ray.get_runtime_context().get_node_id(), "host": os.uname().nodename}
     try:
         from dqn_dynamic.training.worker import JOBS, advance, failure
     except ImportError as error:
-        reason = f"cannot import dqn-dynamic ({error})"
-        return node | {"state": "refused", "reason": reason}, b"", b""
+        return node | {"state": "refused", "reason": f"cannot import dqn-dynamic ({error})"}
     try:
-        fields = job["fields"] | dict(zip(job["large"], large, strict=True))
-        done = advance(JOBS[job["kind"]](**fields))
+        done = advance(JOBS[kind](**job))
     except (Exception, SystemExit) as error:
         done = failure(error)
-    answer = {"state": str(done.state), "reason": done.reason, "trace": done.trace}
-    return node | answer, done.snapshot, done.curves
+    return node | done._asdict() | {"state": str(done.state)}
 
 
-def _run_gpu_slice(job: dict[str, Any], *large: bytes) -> tuple[dict[str, Any], bytes, bytes]:
-    return _run_slice(job, *large)  # Ray keeps `max_calls` by the function's name
+def _run_gpu_slice(kind: str, **job: Any) -> dict[str, Any]:
+    return _run_slice(kind, **job)  # Ray keeps `max_calls` by the function's name
 
 
 def _avoiding(nodes: set[str]) -> dict[str, str]:
@@ -78,18 +78,18 @@ class RayDriver:
                 next_report = time.monotonic() + _REPORT_SECONDS
             for message in self._channel.receive(_REPORT_SECONDS):
                 if message.kind == "slice":
-                    self._submit(message)
+                    self._submit(**message.fields)
                 elif message.kind == "demand":
                     self._demand = message.fields
                 elif message.kind == "lost":
-                    self._report_loss(message)
+                    self._report_loss(**message.fields)
 
-    def _report_loss(self, loss: Message) -> None:
+    def _report_loss(self, name: str, reason: str) -> None:
         """If this node has died, Ray is started again. Retries would all fail."""
-        if loss.fields["reason"] == "LocalRayletDiedError":
+        if reason == "LocalRayletDiedError":
             raise RuntimeError(_OWN_NODE_DIED)
         self._report_capacity()
-        self._channel.send("answer", state="lost", **loss.fields)
+        self._channel.send("answer", name=name, state="lost", reason=reason)
 
     def _report_capacity(self) -> None:
         nodes = [node for node in self._ray.nodes() if node["Alive"]]
@@ -98,8 +98,7 @@ class RayDriver:
             raise RuntimeError(_OWN_NODE_DIED)  # Ray would wait for it for ever
         usable = [node["Resources"] for node in nodes if node["NodeID"] not in self._refused_nodes]
         present = {kind: int(sum(node.get(kind, 0) for node in usable)) for kind in self._demand}
-        refused = len(self._refused_nodes)
-        self._channel.send("capacity", cpus=present["CPU"], gpus=present["GPU"], refused=refused)
+        self._channel.send("capacity", cpus=present["CPU"], gpus=present["GPU"])
         self._ask_for_nodes(present, node_ids)
 
     def _ask_for_nodes(self, present: dict[str, int], node_ids: set[str]) -> None:
@@ -117,22 +116,20 @@ class RayDriver:
             waiting += [task.remote() for _ in range(missing - len(waiting))]
         self._known_nodes = node_ids
 
-    def _submit(self, message: Message) -> None:
-        gpus = message.fields["gpus"]
+    def _submit(self, name: str, job_kind: str, job: dict[str, Any], gpus: float) -> None:
         task = self._gpu_task if gpus else self._task
         placed = task.options(num_gpus=gpus, label_selector=_avoiding(self._refused_nodes.copy()))
-        answer = placed.remote(message.fields["job"], *message.payloads).future()
-        answer.add_done_callback(partial(self._answer, message.fields["name"]))
+        placed.remote(job_kind, **job).future().add_done_callback(partial(self._answer, name))
 
     def _answer(self, name: str, future: Future[Any]) -> None:
         try:
-            fields, *payloads = future.result()
+            fields = future.result()
         except Exception as error:
             self._channel.inbox.put(Message("lost", {"name": name, "reason": type(error).__name__}))
             return
         if fields["state"] == "refused":
             self._refused_nodes.add(fields["node"])
-        self._channel.send("answer", *payloads, name=name, **fields)
+        self._channel.send("answer", name=name, **fields)
 
 
 def _leave_when_closed(channel: Channel, scratch: str) -> None:

@@ -30,7 +30,7 @@ def entrypoint(
         )
     if uri and redact(uri) != uri:
         raise BadInput(
-            "Ray would log the tracking URI's password. "
+            "The tracking URI has a password, which Ray would write to its logs. "
             "Set MLFLOW_TRACKING_URI where the cluster's head is started instead."
         )
     options = {
@@ -55,7 +55,9 @@ def submit(plan: Plan, jobs_address: str, command: str) -> str:
     """Uploads the plan, starts `command`, and returns the job's id."""
     parts = urlsplit(jobs_address)
     if parts.scheme not in ("http", "https"):
-        raise BadInput(f"--address {jobs_address}: expected the Jobs API, as in http://HEAD:8265.")
+        raise BadInput(
+            f"--address must be the Ray Jobs API, such as http://HEAD:8265, not {jobs_address}."
+        )
     usual_port = 80 if parts.scheme == "http" else 443
     route_to(parts.netloc if ":" in parts.netloc else f"{parts.netloc}:{usual_port}")
     for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):

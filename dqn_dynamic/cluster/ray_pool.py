@@ -16,7 +16,7 @@ from dqn_dynamic.cluster.environment import (
     scratch_folder,
 )
 from dqn_dynamic.errors import BadInput, Error
-from dqn_dynamic.system.processes import CLOSED, Child, Message, Stop, last_words
+from dqn_dynamic.system.processes import CLOSED, Child, Stop, last_words
 from dqn_dynamic.training.worker import Job, Slice, State
 
 _JOIN_SECONDS = 20
@@ -53,18 +53,18 @@ class RayPool:
         if address:
             self._own_ip = "" if address == "auto" else route_to(address)
         self._in_flight: dict[str, float] = {}  # the GPUs of each slice
-        self._refusals: set[str] = set()
-        self._restarts = self.capacity = 0
+        self._restarts = 0
         self._gpus = 0.0
-        self._has_joined = False
         self._lacks = ""  # "CPU" or "GPU", while the work has to wait for one
-        self._heard_at = self._answered_at = self._listened_at = self._deadline = time.monotonic()
+        self._heard_at: float | None = None
+        self._idle_seconds = 0.0  # since the last slice came back
+        self._patience = 0.0  # the seconds for which Ray may still be silent
         self._start()
 
     def wait_until_joined(self, stop: Stop) -> None:
         """Waits for the cluster's first answer. Without one, the address is bad input."""
         try:
-            while not self._has_joined and not stop.requested():
+            while not self._is_up and not stop.requested():
                 self.poll(0.1)
         except Error as error:
             raise BadInput(f"Cannot join --address {self._address}: {error}") from None
@@ -78,35 +78,43 @@ class RayPool:
         if self._address:
             cpus = min(trials, self._workers or _LARGEST_REQUEST)
             self._ray.send("demand", CPU=cpus, GPU=math.ceil(gpus * cpus / max(trials, 1)))
-        lacks = "CPU" if trials and not self.capacity else "GPU" if gpus and not self._gpus else ""
-        if self._is_up and lacks and lacks != self._lacks:
-            self._say(
-                f"Ray has no {lacks} yet. Waiting up to {_WORK_SECONDS // 60} minutes for one."
-            )
-        self._lacks = lacks if self._is_up else self._lacks
+        if self._is_up:
+            lacked = self._lacks
+            self._lacks = ""
+            if trials and not self.capacity:
+                self._lacks = "CPU"
+            elif gpus and not self._gpus:
+                self._lacks = "GPU"
+            if self._lacks and self._lacks != lacked:
+                minutes = _WORK_SECONDS // 60
+                self._say(f"Ray has no {self._lacks} yet. Waiting up to {minutes} minutes for one.")
 
     def submit(self, name: str, job: Job, gpus: float) -> None:
         self._in_flight[name] = gpus
-        fields = job._asdict()
-        large = [key for key, value in fields.items() if isinstance(value, bytes)]
-        form = {"kind": type(job).__name__, "fields": fields, "large": large}
-        self._ray.send("slice", *map(fields.pop, large), name=name, job=form, gpus=gpus)
+        # Only built-in types travel, so that a node without this package can still say so.
+        fields = job._asdict() | {"sources": [tuple(source) for source in job.sources]}
+        self._ray.send("slice", name=name, job_kind=type(job).__name__, job=fields, gpus=gpus)
 
     def poll(self, timeout: float) -> list[tuple[str, Slice]]:
-        answers: list[tuple[str, Slice]] = []
         began = time.monotonic()
         messages = self._ray.receive(timeout)
-        for message in messages:
-            if message.kind == "capacity":
-                self._resize(**message.fields)
-            elif message.kind in (CLOSED, "broken"):
-                return answers + self._restart(message.fields.get("reason"))
+        # Time in which this process did not listen, as under Ctrl-Z, is not held against Ray.
+        waited = min(time.monotonic() - began, 1.0)
+        self._idle_seconds += waited
+        self._patience -= waited
+        answers: list[tuple[str, Slice]] = []
+        for kind, fields in messages:
+            if kind in (CLOSED, "broken"):
+                return answers + self._restart(fields.get("reason"))
+            self._heard_at = time.monotonic()
+            self._patience = _SILENCE_SECONDS
+            if kind == "capacity":
+                self._resize(**fields)
             else:
-                answers.append(self._answer(message))
-        self._count_from(began, was_heard=bool(messages))
-        if time.monotonic() > self._deadline:
+                answers.append(self._answer(**fields))
+        if self._patience < 0:
             return answers + self._restart(self._silence())
-        if time.monotonic() > self._answered_at + _WORK_SECONDS:
+        if self._idle_seconds > _WORK_SECONDS:
             cause = f"has had no {self._lacks}" if self._lacks else "is busy, or its workers hang"
             raise ClusterLost(f"No work was done for {_WORK_SECONDS // 60} minutes: Ray {cause}.")
         return answers
@@ -120,40 +128,28 @@ class RayPool:
         self._log.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _count_from(self, began: float, was_heard: bool) -> None:
-        """Time in which this process did not listen, as under Ctrl-Z, is not held against Ray."""
-        now = time.monotonic()
-        away = now - self._listened_at - min(now - began, 1.0)
-        self._listened_at = now
-        self._deadline += away
-        self._answered_at += away
-        if was_heard:
-            self._heard_at = now
-            self._deadline = now + _SILENCE_SECONDS
-
-    def _answer(self, message: Message) -> tuple[str, Slice]:
-        fields = message.fields
-        state = State(fields["state"])
-        del self._in_flight[fields["name"]]
-        if state is State.REFUSED and fields["node"] not in self._refusals:
-            self._refusals.add(fields["node"])
-            self._say(f"Refusing the workers on {fields['host']}: it {fields['reason']}.")
-        elif state is not State.LOST:
+    def _answer(
+        self, name: str, state: str, node: str = "", host: str = "", **fields: Any
+    ) -> tuple[str, Slice]:
+        done = Slice(State(state), **fields)
+        del self._in_flight[name]
+        if done.state is State.REFUSED and node not in self._refused_nodes:
+            self._refused_nodes.add(node)
+            self._say(f"The workers on {host} will not be used: that node {done.reason}.")
+        elif done.state is not State.LOST:
             self._restarts = 0
-            self._answered_at = time.monotonic()
-        snapshot, curves = message.payloads or (b"", b"")
-        done = Slice(state, snapshot, curves, fields["reason"], fields.get("trace", ""))
-        return fields["name"], done
+            self._idle_seconds = 0.0
+        return name, done
 
-    def _resize(self, cpus: int, gpus: float, refused: int) -> None:
-        if refused and not cpus:
-            advice = "Install the driver's dqn-dynamic on each node"
+    def _resize(self, cpus: int, gpus: float) -> None:
+        if self._refused_nodes and not cpus:
+            advice = "Install the same version of dqn-dynamic on every node as on this machine"
             if not self._address:
-                advice = "The sources were edited during the sweep, so run it again"
-            raise Error(f"Every worker was refused. {advice}.")
+                advice = "dqn-dynamic's source files changed during the sweep, so run it again"
+            raise Error(f"No worker has the same code as this command. {advice}.")
         self.capacity = min(self._workers or cpus, cpus)
         self._gpus = gpus
-        self._is_up = self._has_joined = True
+        self._is_up = True
 
     def _start(self) -> None:
         self._scratch = scratch_folder()
@@ -180,26 +176,26 @@ class RayPool:
         self._ray.send("start", options=options, scratch=str(self._scratch))
         self._is_up = False
         self.capacity = 0
-        self._listened_at = time.monotonic()
-        self._deadline = self._listened_at + (_JOIN_SECONDS if address else _START_SECONDS)
+        self._refused_nodes: set[str] = set()
+        self._patience = _JOIN_SECONDS if address else _START_SECONDS
 
     def _silence(self) -> str:
         if self._is_up:
-            return "it no longer answers"
+            return "it no longer answers."
         if not self._address:
-            return (
-                f"it did not start in {_START_SECONDS} s. Its last words: {last_words(self._log)}"
-            )
+            return f"it did not start in {_START_SECONDS} s. Its log ends: {last_words(self._log)}"
         if self._own_ip and not local_node(self._address.rpartition(":")[2]):
-            return "no node of that cluster runs on this machine. Start one, or use `submit ray`"
-        return "no Ray head answered. Is that its port, and RAY_AUTH_TOKEN set?"
+            return "no node of that cluster runs on this machine. Start one, or use `submit ray`."
+        return "no Ray head answered. Check the port, and that RAY_AUTH_TOKEN is the cluster's."
 
     def _restart(self, reason: str | None) -> list[tuple[str, Slice]]:
-        reason = reason or f"it was killed. Its last words: {last_words(self._log)}"
+        reason = reason or f"it was killed. Its log ends: {last_words(self._log)}"
         if not self._address:
             if self._restarts == _MOST_RESTARTS:
-                raise Error(f"Ray stopped: {reason}")
-        elif not self._has_joined:
+                raise Error(
+                    f"Ray failed {_MOST_RESTARTS + 1} times in a row. The last time: {reason}"
+                )
+        elif self._heard_at is None:
             raise Error(reason)
         elif time.monotonic() > self._heard_at + _OUTAGE_SECONDS - _JOIN_SECONDS:
             raise ClusterLost(f"The Ray head at {self._address} is gone, and has not come back.")
@@ -208,6 +204,6 @@ class RayPool:
         self.close()
         self._restarts += 1
         self._start()
-        lost = [(name, Slice(State.LOST, reason="Ray stopped")) for name in self._in_flight]
+        lost = [(name, Slice(State.LOST, reason="Ray was restarted")) for name in self._in_flight]
         self._in_flight.clear()
         return lost

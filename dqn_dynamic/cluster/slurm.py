@@ -45,14 +45,16 @@ class Allocation:
 
     def __post_init__(self) -> None:
         if min(self.nodes, self.cpus_per_node) < 1 or self.max_requeues < 0:
-            raise BadInput("--nodes and --cpus-per-node start at 1, and --max-requeues at 0.")
+            raise BadInput(
+                "--nodes and --cpus-per-node must be at least 1, and --max-requeues at least 0."
+            )
         if not (parts := _TIME.fullmatch(self.time)):
-            raise BadInput(f"--time {self.time}: expected MINUTES, HH:MM:SS or DAYS-HH:MM:SS.")
+            raise BadInput(f"--time must be MINUTES, HH:MM:SS or DAYS-HH:MM:SS, not {self.time}.")
         weights = (1440, 60, 1, 60, 1)
         minutes = sum(int(n or 0) * w for n, w in zip(parts.groups(), weights, strict=True))
         if minutes < _SHORTEST_MINUTES:
             raise BadInput(
-                f"--time {self.time} is under the {_SHORTEST_MINUTES} minutes that a job needs."
+                f"--time {self.time} is too short. Give at least {_SHORTEST_MINUTES} minutes."
             )
         for option in self.sbatch_options:
             if not re.fullmatch(r"--[a-z][\w-]*(=.*)?", option, re.DOTALL):
@@ -82,7 +84,7 @@ def _sbatch_options(plan: Plan, folder: SweepFolder, allocation: Allocation) -> 
     ]
     for option in options:
         if not option.isprintable() or "\\" in option:
-            raise BadInput(f"{option!r}: sbatch cannot take a line break or a backslash here.")
+            raise BadInput(f"Remove the line break or backslash from the sbatch option {option!r}.")
     return options
 
 
@@ -117,7 +119,7 @@ def submit(
     """Submits the plan as it is now, with `variables` in its environment. Returns the job's id."""
     script = batch_script(plan, folder, allocation)
     if not shutil.which("sbatch"):
-        raise BadInput("There is no sbatch here. Run this on a login node, or use --dry-run.")
+        raise BadInput("sbatch was not found. Run this on a login node, or add --dry-run.")
     # A tracking URI may hold a password, so it travels in the environment and not in a file.
     environment = {
         name: value
@@ -207,7 +209,7 @@ class JobStep:
         has_spoken, _, _ = select.select([self._step.stdout], [], [], _START_SECONDS)
         if not has_spoken or not self._step.stdout.readline():
             self.close()
-            raise Error("The job's Ray did not start; the lines above may say why.")
+            raise Error("Ray did not start on the job's nodes. The lines above may say why.")
         threading.Thread(target=self._pass_on_its_end, daemon=True).start()
 
     def is_cut_short(self, stop_signal: int) -> bool:

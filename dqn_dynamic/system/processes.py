@@ -37,7 +37,7 @@ class Interrupted(Error):
         self.signal = number
         self.exit_code = 128 + number
         self.what_happened = f"Stopped by {signal.Signals(number).name}, {what_is_kept}."
-        super().__init__(f"{self.what_happened} Run the same command again to go on.")
+        super().__init__(f"{self.what_happened} Run the same command again to continue.")
 
 
 @dataclass
@@ -67,11 +67,10 @@ def catch_stop_signals() -> Iterator[Stop]:
 
 
 class Message(NamedTuple):
-    """`fields` travel as JSON, and `payloads` as they are."""
+    """What a driver and its child send each other. The fields are pickled on the way."""
 
     kind: str
     fields: dict[str, Any]
-    payloads: tuple[bytes, ...] = ()
 
 
 class Channel:
@@ -85,8 +84,8 @@ class Channel:
         for work in (self._read, self._write):
             threading.Thread(target=work, daemon=True).start()
 
-    def send(self, kind: str, *payloads: bytes, **fields: Any) -> None:
-        self._outbox.put(Message(kind, fields, payloads))
+    def send(self, kind: str, **fields: Any) -> None:
+        self._outbox.put(Message(kind, fields))
 
     def receive(self, timeout: float) -> list[Message]:
         """All that has arrived, after waiting that long for the first."""
@@ -103,15 +102,13 @@ class Channel:
 
     def _write(self) -> None:
         with suppress(OSError):
-            for kind, fields, payloads in iter(self._outbox.get, None):
-                for part in (json.dumps([kind, fields, len(payloads)]).encode(), *payloads):
-                    self._connection.send_bytes(part)
+            for message in iter(self._outbox.get, None):
+                self._connection.send(message)
 
     def _read(self) -> None:
         with suppress(EOFError, OSError):
-            while (header := json.loads(self._connection.recv_bytes()))[0] != CLOSED:
-                payloads = tuple(self._connection.recv_bytes() for _ in range(header[2]))
-                self.inbox.put(Message(header[0], header[1], payloads))
+            while (message := self._connection.recv()).kind != CLOSED:
+                self.inbox.put(message)
         self.closed.set()
         self.inbox.put(Message(CLOSED, {}))
 

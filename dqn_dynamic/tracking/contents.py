@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -20,7 +21,7 @@ from dqn_dynamic.archive import Arrays
 from dqn_dynamic.component import MEASURED, Config
 from dqn_dynamic.config.identity import TRAINING_DIGITS, is_read_by_training
 from dqn_dynamic.config.plan import Arm, Trial
-from dqn_dynamic.registry import default_of
+from dqn_dynamic.registry import COMPONENTS, default_of
 from dqn_dynamic.report.build import current_page
 from dqn_dynamic.report.words import failures, interval, verdicts
 from dqn_dynamic.settings import nest, show
@@ -71,20 +72,19 @@ class Update:
         self._ids_today = ids_today(results.inventory)
         self._wanted = {"report"}  # the keys of the runs that the files call for
 
-    def steps(self, with_summaries: bool, removes: bool) -> Iterator[int]:
-        """Applies the most telling changes first, and yields how many trials are left.
+    def steps(self, with_summaries: bool, removes: bool) -> Iterator[None]:
+        """Applies the most telling changes first, and yields after each.
 
         The report, verdicts and means change with every trial, so without `with_summaries` only
         missing ones are made. With `removes`, the runs whose files are gone are deleted.
         """
-        trials = self._trials()
         if with_summaries or "report" not in self._experiment.runs:
             self._experiment.set_tag(*view.overview(self._plan.compare.measures))
             self._experiment.apply(self._report())
         self._pass_on_arms()
         for arm in self._arms:
             self._update_arm(arm, with_summaries)
-            yield len(trials)
+            yield
         if with_summaries or self._results.is_tuning:
             self._describe_experiment()
         searches = self._results.ledger.arms if self._results.ledger else []
@@ -92,17 +92,18 @@ class Update:
         for search in searches:
             for candidate in search.candidates:
                 self._experiment.apply(self._candidate(search, candidate, colours[search.label]))
-                yield len(trials)
+                yield
         with_means = {arm for arm in self._arms if self._key("mean", arm) in self._wanted}
-        for done, (trial, level) in enumerate(trials):
+        trials = self._trials()
+        for trial, level in trials:
             if spec := self._seed(trial, level, trial.arm in with_means):
                 self._experiment.apply(spec)
-            yield len(trials) - done
+            yield
         earlier = {self._id(trial.arm): trial.arm for trial, level in trials if level == "earlier"}
         for key, run in list(self._experiment.runs.items()):
             if key not in self._wanted and not run.is_deleted:
                 self._leave_behind(key, earlier.get(key.partition(" ")[2]), removes)
-                yield 0
+                yield
 
     def _report(self) -> RunSpec:
         folder = self._results.folder
@@ -314,11 +315,9 @@ class Update:
     def _seed_params(self, trial: Trial) -> dict[str, str]:
         """Those that the sweep lists or that are not the defaults. Its arm's mean has them all."""
         listed = {"variant", "learner", "episodes", *self._plan.axes}
-        return {"seed": str(trial.seed)} | {
-            key: show(value)
-            for key, value in trial.arm.settings.items()
-            if key in listed or value != default_of(key)
-        }
+        settings = trial.arm.settings.items()
+        chosen = {key: v for key, v in settings if key in listed or v != default_of(key)}
+        return {"seed": str(trial.seed)} | _as_params(chosen, trial.arm.config)
 
     def _seed_points(self, trial: Trial, path: Path, logged: int) -> list[Point] | None:
         config = trial.arm.config
@@ -447,14 +446,22 @@ def _numbers(result: Result) -> Arrays:
     return {name: np.array([v], float) for name, v in summary if not isinstance(v, str)}
 
 
+def _as_params(settings: dict[str, Any], config: Config) -> dict[str, str]:
+    """A user's game or learner goes by the name of its class."""
+    return {
+        key: config.chosen(key) if key in COMPONENTS and value == "own" else show(value)
+        for key, value in settings.items()
+    }
+
+
 def _params(arm: Arm) -> dict[str, str]:
-    return {key: show(value) for key, value in arm.settings.items()}
+    return _as_params(arm.settings, arm.config)
 
 
 def _lasting_params(arm: Arm) -> dict[str, str]:
     """Those that stay the same when the arm is trained longer or measured anew."""
     return {
-        key: show(value)
-        for key, value in arm.config.effective().items()
+        key: value
+        for key, value in _as_params(arm.config.effective(), arm.config).items()
         if is_read_by_training(key) and key.partition(".")[0] not in arm.config.own.scoring
     }

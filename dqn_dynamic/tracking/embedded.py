@@ -46,8 +46,11 @@ def prepare(out: Path, say: Say, is_thorough: bool) -> None:
                 for suffix in ("", "-journal"):
                     if Path(f"{path}{suffix}").exists():
                         Path(f"{path}{suffix}").replace(f"{aside}{suffix}")
-                problem = "is from an MLflow that this one cannot read" if stored else "is damaged"
-                say(f"{path} {problem}. It is set aside as {aside}, and made again.")
+                problem = "is from an incompatible version of MLflow" if stored else "is damaged"
+                say(
+                    f"{path} {problem}. It is set aside as {aside}. A new one is made from the "
+                    "result files, without any notes that you wrote in MLflow."
+                )
     create(path)
     _follow_move(out)
 

@@ -1,13 +1,12 @@
 """The caller's side of MLflow: starting the mirror, and fetching a model.
 
-Only other processes import MLflow, so nothing here can hold training up.
+A launch leaves MLflow to other processes, so nothing here can hold training up.
 """
 
 import shlex
 import subprocess
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 
@@ -20,8 +19,7 @@ from dqn_dynamic.tracking import embedded
 from dqn_dynamic.tracking.stores import Store, mlflow_environment
 
 _SILENCE_SECONDS = 20.0  # beyond a request's time-out, for stores whose client has none
-_PARTING_SECONDS = 3.0
-_BACKLOG_TO_ANNOUNCE = 200  # trials
+PARTING_SECONDS = 3.0  # for the last update after a stop
 
 
 class Task(StrEnum):
@@ -29,7 +27,7 @@ class Task(StrEnum):
 
     FOLLOW = "follow"  # keep up with one launch
     SYNC = "sync"  # also check every artifact and every result's checksums
-    SERVE = "serve"  # check every artifact, then keep up with every sweep in the results folder
+    SERVE = "serve"  # check every artifact, then keep up with any launch; for `ui`
     CLEAN = "clean"  # also remove the runs whose files are gone
 
 
@@ -42,8 +40,6 @@ class MirrorHandle:
         self._say = say
         self._out = folders[0].out
         self._pending = [folder.name for folder in folders]
-        self._has_warned = False
-        self._has_announced = False
         self.experiments: dict[str, str] = {}  # ids, by sweep
         self.is_current = True
         environment = mlflow_environment()
@@ -52,8 +48,8 @@ class MirrorHandle:
             self._patience += float(environment["MLFLOW_HTTP_REQUEST_TIMEOUT"])
         # Its output could hold the URI's password, so it reports through the channel alone.
         self._mirror = Child("dqn_dynamic.tracking.process", environment, subprocess.DEVNULL)
-        paths = [str(folder.path.absolute()) for folder in folders]
-        self._mirror.send("start", task=task, folders=paths, store=asdict(store))
+        paths = [folder.path.absolute() for folder in folders]
+        self._mirror.send("start", task=task, folders=paths, store=store)
 
     def wind_down(self) -> None:
         """The training has ended. The means can be made while the report is."""
@@ -70,47 +66,36 @@ class MirrorHandle:
                 cpu_seconds = self._cpu_seconds()
             elif time.monotonic() > alive_at + self._patience:
                 self._mirror.process.kill()
-                self._give_up(list(self._pending), "it does not answer")
+                self._give_up(list(self._pending), "MLflow does not answer")
 
     def close(self) -> None:
         """Gives the mirror a few seconds for its last pass, and ends it."""
-        self._mirror.dismiss(_PARTING_SECONDS)
+        self._mirror.dismiss(PARTING_SECONDS)
 
     def listen(self, timeout: float) -> bool:
         """Acts on the mirror's messages. Returns whether any came within `timeout` seconds."""
         messages = self._mirror.receive(timeout)
-        for kind, fields, _ in messages:
+        for kind, fields in messages:
             if kind == "say":
                 self._say(fields["text"])
-            elif kind == "progress":
-                if fields["left"] > _BACKLOG_TO_ANNOUNCE and not self._has_announced:
-                    self._has_announced = True
-                    self._say(
-                        f"Bringing up to {fields['left']:,} more trials up to date in MLflow."
-                    )
             elif kind == "done":
-                self.experiments[fields["sweep"]] = fields["id"]
+                self._pending.remove(fields["sweep"])
                 self.is_current &= fields["is_whole"]
-                self._pending.remove(fields["sweep"])
-            elif kind == "busy":
-                self._say(f"{fields['sweep']} is running, and mirrors itself to this store.")
-                self._pending.remove(fields["sweep"])
-            elif kind == "trouble" and fields["is_final"]:
+                if fields["id"]:
+                    self.experiments[fields["sweep"]] = fields["id"]
+            elif kind == "failed":
                 self._give_up([fields["sweep"]], fields["reason"])
-            elif kind == "trouble" and not self._has_warned:
-                self._has_warned = True
-                store = self._store.shown(self._out)
-                self._say(f"MLflow at {store} is failing ({fields['reason']}); trying on.")
             elif kind == CLOSED and self._pending:
-                self._give_up(list(self._pending), "the mirror's process ended")
+                self._give_up(list(self._pending), "the process that updates MLflow has died")
         return bool(messages)
 
     def _give_up(self, sweeps: list[str], reason: str) -> None:
         self._pending = [sweep for sweep in self._pending if sweep not in sweeps]
         self.is_current = False
-        text = f"Not mirrored to {self._store.shown(self._out)}: {', '.join(sweeps)} ({reason})."
+        store = self._store.shown(self._out)
+        text = f"Not mirrored to MLflow at {store}: {', '.join(sweeps)} ({reason})."
         if self._task is Task.FOLLOW:
-            text += " All results are stored. Catch up with: dqn-dynamic sync"
+            text += " All results are stored. To copy them to MLflow later, run: dqn-dynamic sync"
             text += f" --out {shlex.quote(str(self._out))}"
             if self._store.uri:
                 text += " --tracking-uri URI"
@@ -128,17 +113,18 @@ def fetch_model(run_id: str, out: Path, store: Store, into: Path) -> Path:
     """Downloads the model of a finished seed's run below `into`, and returns its file."""
     if not store.uri and not embedded.database(out).exists():
         raise BadInput(
-            f"There is no {embedded.database(out)} to look run {run_id} up in. Use --out."
+            f"Cannot look up the MLflow run {run_id}, because {embedded.database(out)} does not "
+            "exist. Give its results folder with --out, or its server with --tracking-uri."
         )
     try:
         places = run_id, str(out), store.uri, str(into)
         call_in_child(_download, *places, environment=mlflow_environment())
     except BadInput as error:
         raise BadInput(
-            f"Cannot fetch run {run_id}: {redact(str(error), store.uri or '')}"
+            f"Cannot fetch the MLflow run {run_id}: {redact(str(error), store.uri or '')}"
         ) from None
     if not (models := sorted(into.rglob("*.npz"))):
-        raise BadInput(f"Run {run_id} has no model. Choose the run of one finished seed.")
+        raise BadInput(f"The MLflow run {run_id} has no model. Choose a finished seed's run.")
     return models[0]
 
 

@@ -1,85 +1,104 @@
-"""The child process that talks to MLflow. For one sweep and one store, it is the only writer."""
+"""The mirror, which copies a sweep's files to MLflow, and the child process that runs it.
+
+For one sweep and one store, the mirror that holds the lock is the only writer.
+"""
 
 import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from dqn_dynamic.errors import Damaged, describe, redact
-from dqn_dynamic.store.folder import SweepFolder
+from dqn_dynamic.store.folder import Say, SweepFolder
 from dqn_dynamic.store.inventory import Inventory
 from dqn_dynamic.store.results import Results
-from dqn_dynamic.system.processes import Channel, driver_channel
+from dqn_dynamic.system.processes import CLOSED, Channel, driver_channel
 from dqn_dynamic.tracking.contents import CurveCache, Update, ids_today
 from dqn_dynamic.tracking.experiment import Experiment
-from dqn_dynamic.tracking.handle import Task
+from dqn_dynamic.tracking.handle import PARTING_SECONDS, Task
 from dqn_dynamic.tracking.stores import Store
 
 # Each new mean is a new run, so they come soon at first and then at a capped interval.
 _FIRST_SUMMARY_SECONDS = 30.0
 _LONGEST_SUMMARY_SECONDS = 120.0
-_SHORTEST_PAUSE = 4.0
-_LONGEST_PAUSE = 10.0
-_RETRY_SECONDS = 5.0
-_PARTING_SECONDS = 3.0
 _LONGEST_LIVE_PASS = 20.0  # seconds, after which what is running comes first again
+_NOTICEABLE_SECONDS = 10.0
 
 
 class Mirror:
-    """One sweep's folder, kept in step with one store. `send` takes a message for the driver."""
+    """One sweep's folder, kept in step with one store.
+
+    Args:
+        folder: The sweep's folder.
+        store: Where its runs go.
+        task: What the mirror is started for.
+        say: What tells the user.
+        on_progress: Called about once a second, as long as an update gets further.
+
+    Attributes:
+        problem: Why the latest update failed, if it did.
+        experiment_id: The sweep's experiment, once an update has opened it.
+        is_whole: Whether the latest complete update left no file out.
+    """
 
     def __init__(
-        self, folder: SweepFolder, store: Store, task: Task, send: Callable[..., None]
+        self,
+        folder: SweepFolder,
+        store: Store,
+        task: Task,
+        say: Say,
+        on_progress: Callable[[], None] = lambda: None,
     ) -> None:
         self.folder = folder
-        self.has_ended = False  # whether the driver has had the last word on this folder
-        self.has_failed = False
+        self.problem: str | None = None
+        self.experiment_id: str | None = None
+        self.is_whole = False
         self._store = store
         self._task = task
-        self._send = send
+        self._say = say
+        self._on_progress = on_progress
         self._lock = FileLock(folder.path / f".mlflow-{store.key}.lock")
-        self._damaged: set[Path] = set()
+        self._topics: set[object] = set()  # what the user has been told about
+        self._has_damage = False
         self._inventory: Inventory | None = None
         self._experiment: Experiment | None = None
         self._curves: CurveCache = {}
-        self._is_thorough = task is not Task.FOLLOW
         self._mirrored: object = None  # the folder's state at the last whole pass
-        self._are_summaries_behind = True
         self._summaries_at = 0.0
         self._summary_seconds = _FIRST_SUMMARY_SECONDS
-        self._told_at = 0.0
+        self._progress_at = 0.0
 
-    def visit(self, is_live: bool, is_last: bool, is_wanted: Callable[[], bool]) -> None:
-        """Updates the store, unless another mirror is at it, and tells the driver of any trouble.
+    def update(self, is_live: bool, should_pause: Callable[[], bool] = lambda: False) -> bool:
+        """Brings the store up to date, or sets `problem`. Returns False if another mirror is at it.
+
+        Otherwise this mirror remains the only writer until `release`.
 
         Args:
             is_live: Whether a launch is training in the folder.
-            is_last: Whether the driver waits to hear how it went.
-            is_wanted: Says whether the driver has new orders, which end a live pass early.
+            should_pause: Says whether to leave the rest to the next update.
         """
         try:
-            if self._try_lock():
-                self._update(is_live, is_wanted)
-                if is_last:
-                    self._say_done()
-            elif self._task is Task.FOLLOW or not is_live:
-                self._tell_progress(0)
-            elif is_last:
-                self._say_busy()
-            self.has_failed = False
+            if not self._try_lock():
+                return False
+            self._apply_changes(is_live, should_pause)
+            self.problem = None
         except Exception as error:
             self._experiment = None
             self._mirrored = None
-            self.has_failed = True
-            self.has_ended |= is_last
-            reason = self._redacted(describe(error))
-            self._send("trouble", sweep=self.folder.name, reason=reason, is_final=is_last)
-        if self._task is not Task.FOLLOW:  # a launch must be able to take over
-            self.release()
+            self.problem = self._redacted(describe(error))
+        return True
+
+    def keep_up(self, is_live: bool, should_pause: Callable[[], bool] = lambda: False) -> None:
+        """An update that others will follow, so that a failure is only a warning."""
+        if self.folder.manifest.exists() and self.update(is_live, should_pause) and self.problem:
+            self._say_once(
+                "failure",
+                f"MLflow at {self._store.shown(self.folder.out)} cannot be updated just now "
+                f"({self.problem}). No result is lost, and the update will be tried again.",
+            )
 
     def release(self) -> None:
         """Lets another mirror write, after which what we know of the store no longer holds."""
@@ -87,11 +106,12 @@ class Mirror:
         self._lock.release()
 
     def _try_lock(self) -> bool:
-        with suppress(Timeout):
+        try:
             return self._lock.is_locked or bool(self._lock.acquire(0))
-        return False
+        except Timeout:
+            return False
 
-    def _update(self, is_live: bool, is_wanted: Callable[[], bool]) -> None:
+    def _apply_changes(self, is_live: bool, should_pause: Callable[[], bool]) -> None:
         """Does nothing unless the files have changed, or the summaries are due."""
         folder = self.folder
         began = time.monotonic()
@@ -101,110 +121,106 @@ class Mirror:
         files = (folder.manifest, folder.report, folder.ledger, folder.identity_file)
         state = [running, *(path.stat().st_mtime_ns for path in files if path.exists())]
         has_changed = self._inventory.refresh() or state != self._mirrored
-        with_summaries = not is_live or began > self._summaries_at
-        if not has_changed and not (with_summaries and self._are_summaries_behind):
+        are_summaries_due = is_live and began > self._summaries_at
+        if not has_changed and not are_summaries_due:
             return
         self._mirrored = None
-        self._are_summaries_behind = True
         experiment = self._experiment or self._open(self._inventory)
         self._experiment = experiment
-        if with_summaries and is_live:
+        self.experiment_id = experiment.id
+        if are_summaries_due:
             self._summaries_at = began + self._summary_seconds
             self._summary_seconds = min(2 * self._summary_seconds, _LONGEST_SUMMARY_SECONDS)
         update = Update(experiment, Results(folder.plan(), self._inventory), running, self._curves)
-        can_wait = is_live and self._task is Task.FOLLOW
-        deadline = time.monotonic() + _LONGEST_LIVE_PASS
-        for left in update.steps(with_summaries, removes=self._task is Task.CLEAN):
-            self._tell_progress(left)
-            if can_wait and (is_wanted() or time.monotonic() > deadline):
+        with_summaries = are_summaries_due or not is_live
+        for _ in update.steps(with_summaries, removes=self._task is Task.CLEAN):
+            self._note_progress()
+            if should_pause():
                 return
+            if not is_live and time.monotonic() > began + _NOTICEABLE_SECONDS:
+                self._say_once("backlog", f"Still copying the trials of {folder.name} to MLflow.")
+        if experiment.upload_error:
+            self._say_once(
+                "upload",
+                f"MLflow has the metrics of {folder.name}, but its artifact store took no files "
+                f"({self._redacted(experiment.upload_error)}). "
+                "Once that store works, run dqn-dynamic sync.",
+            )
+        self.is_whole = not experiment.upload_error and not self._has_damage
         self._mirrored = state
-        self._are_summaries_behind = not with_summaries
-        self._is_thorough = False
-        experiment.checks_files = False
 
     def _open(self, inventory: Inventory) -> Experiment:
+        is_thorough = self._task is not Task.FOLLOW and not self.is_whole
         # A failure may have come from a damaged database.
-        client = self._store.open(self.folder.out, self._say, self._is_thorough or self.has_failed)
+        client = self._store.open(self.folder.out, self._say, is_thorough or bool(self.problem))
         stored = self._store.claim_experiment(client, self.folder)
-        experiment = Experiment(client, stored, checks_files=self._is_thorough)
+        experiment = Experiment(client, stored, checks_files=is_thorough)
         for _ in experiment.load(ids_today(inventory)):
-            self._tell_progress(0)
+            self._note_progress()
         return experiment
 
-    def _say_done(self) -> None:
-        assert self._experiment
-        name = self.folder.name
-        if error := self._experiment.upload_error:
-            self._say(f"MLflow has {name}'s numbers, but took no files ({self._redacted(error)}).")
-        is_whole = not error and not self._damaged
-        self._send("done", sweep=name, id=self._experiment.id, is_whole=is_whole)
-        self.has_ended = True
-
-    def _say_busy(self) -> None:
-        """`ui` waits until the running launch has made its experiment."""
-        if self._task is not Task.SERVE:
-            self._send("busy", sweep=self.folder.name)
-            self.has_ended = True
-            return
-        client = self._store.open(self.folder.out, self._say)
-        if stored := self._store.find_experiment(client, self.folder):
-            self._send("done", sweep=self.folder.name, id=stored.experiment_id, is_whole=True)
-            self.has_ended = True
-
-    def _tell_progress(self, trials_left: int) -> None:
-        if time.monotonic() > self._told_at + 1:
-            self._told_at = time.monotonic()
-            self._send("progress", left=trials_left)
+    def _note_progress(self) -> None:
+        if time.monotonic() > self._progress_at + 1:
+            self._progress_at = time.monotonic()
+            self._on_progress()
 
     def _name_damage(self, path: Path, problem: Damaged) -> None:
-        if path not in self._damaged:
-            self._damaged.add(path)
-            self._say(f"{problem}. Run the sweep again to recompute it.")
+        self._has_damage = True
+        self._say_once(path, f"{problem}. Run the sweep again to recompute it.")
 
-    def _say(self, text: str) -> None:
-        self._send("say", text=text)
+    def _say_once(self, topic: object, text: str) -> None:
+        if topic not in self._topics:
+            self._topics.add(topic)
+            self._say(text)
 
     def _redacted(self, reason: str) -> str:
         return redact(reason, self._store.uri or "")[:300]
 
 
-def mirror_until_dismissed(channel: Channel, task: Task, store: Store, paths: list[Path]) -> None:
-    """Visits each folder until the driver has had its answer. For `ui` it goes on after that."""
-    mirrors = {path: Mirror(SweepFolder(path), store, task, channel.send) for path in paths}
-    orders: list[str] = []
-    while True:
+def pause_after(began: float) -> float:
+    """The seconds to wait after a pass that began then. Passes must stay a small share of time."""
+    return min(max(4.0, 5 * (time.monotonic() - began)), 10.0)
+
+
+def _follow(mirror: Mirror, channel: Channel) -> None:
+    """Keeps up with a launch, until that asks for the last update or ends."""
+    began = time.monotonic()
+
+    def should_pause() -> bool:
+        return not channel.inbox.empty() or time.monotonic() > began + _LONGEST_LIVE_PASS
+
+    orders: set[str] = set()
+    while orders.isdisjoint({"finish", CLOSED}):
         began = time.monotonic()
-        is_dismissed = channel.closed.is_set()
-        if task is Task.SERVE:
-            for file in paths[0].parent.glob("*/identity.json"):
-                if file.parent not in mirrors:
-                    mirrors[file.parent] = Mirror(
-                        SweepFolder(file.parent), store, task, channel.send
-                    )
-                    mirrors[file.parent].has_ended = True  # the driver is not waiting for it
-        for mirror in mirrors.values():
-            if task is Task.FOLLOW:
-                is_live = not orders and not is_dismissed
-                is_last = "finish" in orders or is_dismissed
-            else:
-                is_live = mirror.folder.is_running()
-                is_last = not mirror.has_ended
-            is_due = not mirror.has_ended or task is Task.SERVE
-            if is_due and (is_last or mirror.folder.manifest.exists()):
-                mirror.visit(is_live, is_last, lambda: not channel.inbox.empty())
-        if is_dismissed:
+        if "wind down" in orders:
+            mirror.keep_up(is_live=False)
+        else:
+            mirror.keep_up(is_live=True, should_pause=should_pause)
+        orders |= {message.kind for message in channel.receive(pause_after(began))}
+
+
+def _finish(mirror: Mirror, task: Task, channel: Channel) -> None:
+    """Makes the last update, and tells the driver how it went."""
+    name = mirror.folder.name
+    while True:
+        is_live = task is not Task.FOLLOW and mirror.folder.is_running()
+        if mirror.update(is_live):
+            break
+        if is_live:
+            channel.send("say", text=f"{name} is running, and keeps MLflow up to date by itself.")
+            channel.send("done", sweep=name, id=None, is_whole=True)
             return
-        # A pass takes longer as a sweep grows, and must stay a small share of the time.
-        pause = min(max(_SHORTEST_PAUSE, 5 * (time.monotonic() - began)), _LONGEST_PAUSE)
-        if any(mirror.has_failed for mirror in mirrors.values()):
-            pause = _RETRY_SECONDS
-        orders += [message.kind for message in channel.receive(pause)]
+        channel.send("alive")
+        time.sleep(1)
+    if mirror.problem:
+        channel.send("failed", sweep=name, reason=mirror.problem)
+    else:
+        channel.send("done", sweep=name, id=mirror.experiment_id, is_whole=mirror.is_whole)
 
 
 def _leave_soon_after(channel: Channel) -> None:
     channel.closed.wait()
-    time.sleep(_PARTING_SECONDS)
+    time.sleep(PARTING_SECONDS)
     os._exit(1)
 
 
@@ -213,8 +229,20 @@ def main() -> None:
     channel = driver_channel()
     start = channel.inbox.get().fields
     threading.Thread(target=_leave_soon_after, args=(channel,), daemon=True).start()
-    paths = [Path(path) for path in start["folders"]]
-    mirror_until_dismissed(channel, Task(start["task"]), Store(**start["store"]), paths)
+    task = start["task"]
+    for path in start["folders"]:
+        mirror = Mirror(
+            SweepFolder(path),
+            start["store"],
+            task,
+            say=lambda text: channel.send("say", text=text),
+            on_progress=lambda: channel.send("alive"),
+        )
+        if task is Task.FOLLOW:
+            _follow(mirror, channel)
+        _finish(mirror, task, channel)
+        mirror.release()
+    channel.closed.wait()
     os._exit(0)  # unloading MLflow takes a second, and nothing is left to write
 
 

@@ -53,7 +53,7 @@ class Store:
     def chosen(cls, uri: str | None, prefix: str | None, say: Say) -> Self:
         """From what was given, or else from MLflow's own variables."""
         if not uri and (uri := os.environ.get("MLFLOW_TRACKING_URI")) and _is_refused_folder(uri):
-            say(f"MLFLOW_TRACKING_URI={uri} is a file store, which MLflow refuses. Ignoring it.")
+            say(f"MLFLOW_TRACKING_URI={uri} is ignored, as MLflow no longer supports file stores.")
             uri = None
         if uri:
             _check(uri)

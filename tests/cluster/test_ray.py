@@ -156,7 +156,7 @@ def test_ray_jobs_with_a_team_server_and_a_node_that_has_other_code(hosts, tmp_p
         follow = shlex.split(submitted.rpartition("Follow it with: ")[2])
         log = laptop.run(BIN / follow[0], *follow[1:])
         assert "succeeded" in log, log
-        assert "Refusing the workers on node2" in log
+        assert "The workers on node2 will not be used" in log
         assert not (out / "mlflow.db").exists()
 
         listing = (

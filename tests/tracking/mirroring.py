@@ -24,12 +24,11 @@ def mirror(folder, task=Task.SYNC, is_live=False):
     for engine in SqlAlchemyStore._engine_map.values():
         engine.dispose()
     messages = []
-    one = Mirror(folder, Store(), task, lambda kind, **fields: messages.append((kind, fields)))
-    one.visit(is_live, is_last=True, is_wanted=lambda: False)
+    one = Mirror(folder, Store(), task, messages.append)
+    assert one.update(is_live)
     one.release()
-    kind, fields = messages[-1]
-    assert kind == "done", messages
-    assert fields["is_whole"], messages
+    assert not one.problem
+    assert one.is_whole, messages
 
 
 def experiment_of(folder):

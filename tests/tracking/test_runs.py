@@ -79,6 +79,12 @@ def test_what_a_seeds_run_holds(tmp_path):
     assert (artifacts_of(run) / "config.yaml").exists()
 
 
+def test_a_users_game_goes_by_the_name_of_its_class(tmp_path):
+    folder = swept(tmp_path, "seed=0", sweep=ROOT / "examples/othello6/sweep.yaml")
+    for level in ("arm", "mean", "seed"):
+        assert runs_of(folder, level)[0].data.params["game"] == "Othello6"
+
+
 def test_a_mean_has_the_t_interval_over_its_seeds(tmp_path):
     folder = swept(tmp_path, "seed=range(4)")
     (mean,) = runs_of(folder, "mean")
@@ -185,11 +191,11 @@ def test_clean_leaves_a_seed_with_a_note_below_its_arm_but_takes_its_model(tmp_p
 def test_an_arms_first_seed_gets_it_a_mean_at_once(tmp_path):
     words = ("variant=p1,p2", "seed=0", *QUICK)
     folder = stored_sweep(tmp_path, *words, pool=FakePool(stop_after=1)).folder
-    live = Mirror(folder, Store(), Task.FOLLOW, lambda kind, **fields: None)
-    live.visit(is_live=True, is_last=False, is_wanted=lambda: False)
+    live = Mirror(folder, Store(), Task.FOLLOW, print)
+    live.update(is_live=True)
     assert len(runs_of(folder, "mean")) == 1
     stored_sweep(tmp_path, *words)
-    live.visit(is_live=True, is_last=False, is_wanted=lambda: False)
+    live.update(is_live=True)
     assert len(runs_of(folder, "mean")) == 2
 
 

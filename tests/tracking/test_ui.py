@@ -158,6 +158,17 @@ def test_the_candidates_link_shows_them_by_score_while_tuning_runs(tmp_path):
         table.locator(".parcoords .dimension").get_by_text("q.gamma").wait_for()
 
 
+def test_ctrl_c_ends_the_ui_quietly_while_a_browser_is_connected(tmp_path):
+    stored_sweep(tmp_path, "variant=p1", "seed=0", *QUICK)
+    ui = Launch("ui", "--out", tmp_path, "--port", free_port("127.0.0.1"))
+    link = wait_for(lambda: re.search(r"http://\S+", ui.output))[0]
+    with requests.Session() as owner:
+        assert owner.get(link).ok
+        ui.process.send_signal(signal.SIGINT)
+        assert ui.exit_code(30) == 0
+    assert ui.output.endswith("Ctrl-C stops it.\n")
+
+
 def test_only_the_owner_gets_in_and_nothing_in_the_folder_is_run(undisturbed, tmp_path):
     out = shutil.copytree(undisturbed, tmp_path / "copy")
     for name in ("statistics", "uvicorn", "flask"):
