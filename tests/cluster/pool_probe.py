@@ -54,8 +54,8 @@ pool = RayPool("head:6379", None, print)
 pool.wait_until_joined(Stop())
 wait_for(lambda: pool.poll(0.1) or pool.capacity)
 first, second = gpu_slice(pool), gpu_slice(pool)
-assert len(first) == 1
-assert len(second) == 1
+assert len(first) == 1, first
+assert len(second) == 1, second
 assert first != second
 pool.expect(5000, 100)
 wait_for(lambda: nodes_to_start() == {"cpu": 16, "gpu": 4}, 40)
