@@ -45,7 +45,10 @@ def gpu_slice(pool):
     assert not (pool.has_room(0.6))
     assert pool.has_room(0)
     while not (answers := pool.poll(0.05)):
-        seen |= {p.pid for p in psutil.process_iter() if title(p).startswith("ray::_run_gpu")}
+        running = psutil.process_iter(["ppid"])
+        parents = {p.pid: p.info["ppid"] for p in running if title(p).startswith("ray::_run_gpu")}
+        # A worker's child has its title too, until it starts its own program.
+        seen |= {pid for pid, parent in parents.items() if parent not in parents}
     assert answers[0][1].state is State.FINISHED, answers
     return seen
 
