@@ -261,7 +261,7 @@ def test_marks_made_by_a_call_count_as_decorators_do(project):
         (["import random", RULE.format("random.random()")], "two different models"),
         ([RULE.format(1), SEEDED, measure("return rng.random()")], "global generator rng"),
         ([RULE.format(1), measure("open('log', 'w')")], "by a relative path"),
-        ([RULE.format(1), measure("import os; os._exit(3)")], "ended the process"),
+        ([RULE.format(1), measure("import os; os._exit(3)")], "ended its process"),
     ],
 )
 def test_a_mistake_is_refused_before_any_trial_trains(project, parts, message):
