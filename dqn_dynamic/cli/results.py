@@ -120,9 +120,7 @@ def ui(args: Namespace) -> None:
     shown = _folders(args)[-1]
     if not shown.identity_file.exists():
         raise BadInput(f"{shown.name} has not started yet. See dqn-dynamic status.")
-    others = [folder for folder in sweep_folders(shown.out) if folder.name != shown.name]
-    folders = [shown, *(folder for folder in others if folder.identity_file.exists())]
-    serve_ui(folders, args.port, say, lambda link: print(f"{link}\nCtrl-C stops it.", flush=True))
+    serve_ui(shown, args.port, say, lambda link: print(f"{link}\nCtrl-C stops it.", flush=True))
 
 
 def _folders(args: Namespace) -> list[SweepFolder]:

@@ -166,16 +166,18 @@ def _preview(plan: Plan, launch: Launch) -> None:
     if not launch.request.address:
         workers = local_workers(plan, launch.workers, launch.is_in_process)
     print(plan.introduction(most_arms=None))
+    folder = launch.folder
     if isinstance(plan, TuningPlan):
         from dqn_dynamic.sweep.tuning import Tune
 
-        search = Tune(plan, _stored(launch.folder.tuning), Ledger.read(launch.folder))
+        search = Tune(plan, _stored(folder.tuning), Ledger.read(folder))
         print(f"So far: {trials_spent(search.ledger())}. Then the winners run as follows.")
-        plan = plan if search.missing() else search.confirmation()
-    # No trial of a search has a seed of the plan, so winners that are unknown count as not stored.
-    results = Results(
-        plan, _stored(launch.folder.tuning if isinstance(plan, TuningPlan) else launch.folder)
-    )
+        if search.missing():
+            # The winners are unknown. This folder has none of their seeds, so all count as to run.
+            folder = folder.tuning
+        else:
+            plan = search.confirmation()
+    results = Results(plan, _stored(folder))
     rows = [["arm", "episodes", "memory", "stored", "to run"]]
     for arm in plan.arms:
         to_run = len(results.missing(arm))

@@ -100,9 +100,9 @@ class Recipe:
     code: list[Source] = field(default_factory=list)
     environment: dict[str, str | None] = field(default_factory=dict)  # what `${oc.env:…}` read
     search_size: dict[str, int] = field(default_factory=dict)  # tune's `budget` and `batch`
-    # Once a search has ended: each point of its axes with the values chosen for it, and its record.
+    # Once a search has ended: each point of its axes, with the values that were chosen for it.
     winners: list[tuple[Point, Point]] = field(default_factory=list)
-    ledger: dict[str, Any] = field(default_factory=dict)
+    ledger: dict[str, Any] = field(default_factory=dict)  # that search's tuning.json
 
 
 @dataclass(frozen=True)

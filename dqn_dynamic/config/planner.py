@@ -44,7 +44,7 @@ class Planner:
 
     Attributes:
         configs: After `plan`, those of the arms, and those at the ends of each range.
-        arms_by_point: After `plan`, the arm at each point, which has only the axes that matter.
+        arms_by_point: After `plan`, each point's variant and varying axes, with its arm.
     """
 
     def __init__(
@@ -80,12 +80,13 @@ class Planner:
             }
             seeds = self._checked_seeds(values)
             values.pop("seed", None)
-            arms = self._arms(values)
+            in_labels = {key for key, entries in values.items() if len(entries) > 1}
+            arms = self._arms(values, in_labels)
             if self._space and any(seed in SEEDS for seed in seeds):
                 raise BadInput(
                     f"Seeds from {SEEDS[0]:,} to {SEEDS[-1]:,} are reserved for the search."
                 )
-            tuned = self._tuned_arms(arms, values) if self._winners else {}
+            tuned = self._tuned_arms(arms, in_labels) if self._winners else {}
             self.configs = [arm.config for arm in tuned.values() or arms]
             if self._space and not tuned:
                 self._check_space(arms, values)
@@ -116,13 +117,13 @@ class Planner:
         with reading_environment(self._environment):
             return self.maker.make(self._points[arm] | chosen)
 
-    def _tuned_arms(self, arms: list[Arm], axes: dict[str, list[Entry]]) -> dict[Arm, Arm]:
+    def _tuned_arms(self, arms: list[Arm], in_labels: set[str]) -> dict[Arm, Arm]:
         """Each arm with the values that the search chose for it."""
-        in_labels = {key for key, entries in axes.items() if len(entries) > 1}
-        self._read_keys = set()
+        searched_axes = self._winners[0][0].keys()
+        self._read_keys = set()  # Only what the winners read has an effect.
         tuned = {}
         for arm in arms:
-            point = _values(self._points[arm], self._winners[0][0])
+            point = _values(self._points[arm], searched_axes)
             values = next((values for searched, values in self._winners if searched == point), None)
             if values is None:
                 named = " ".join(
@@ -134,7 +135,7 @@ class Planner:
                 )
             draft = self.configure(arm, {k: v for k, v in values.items() if k in self._space})
             self._read_keys |= draft.read_keys
-            # A tuned value goes into the name only if it makes the arm another of the paper's.
+            # Only a tuned p1 or p2 goes into the name, since it changes which variant the arm is.
             tuned[arm] = draft.arm(in_labels | (self._space.keys() - {"p1", "p2"}))
         return tuned
 
@@ -222,10 +223,9 @@ class Planner:
                     seeds.add(self.maker.make(first | {key: entry}).config.seed)
         return sorted(seeds)
 
-    def _arms(self, values: dict[str, list[Entry]]) -> list[Arm]:
+    def _arms(self, values: dict[str, list[Entry]], in_labels: set[str]) -> list[Arm]:
         """Points that come to the same settings are planned once, under the name that fits best."""
         points = [dict(zip(values, p, strict=True)) for p in itertools.product(*values.values())]
-        in_labels = {key for key, entries in values.items() if len(entries) > 1}
         drafts = [self.maker.make(point) for point in points]
         arms = [draft.arm(in_labels) for draft in drafts]
         best_named: dict[str, Arm] = {}

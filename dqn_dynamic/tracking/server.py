@@ -28,14 +28,13 @@ _FUTURE_SWEEPS = 100  # those that start later get their view in advance, since 
 _REFUSAL = "Open the link that `dqn-dynamic ui` printed. It carries the token for this page.\n"
 
 
-def serve_ui(folders: list[SweepFolder], port: int, say: Say, ready: Callable[[str], None]) -> None:
-    """Serves and mirrors every sweep beside the first folder, until Ctrl-C.
+def serve_ui(shown: SweepFolder, port: int, say: Say, ready: Callable[[str], None]) -> None:
+    """Serves and mirrors `shown` and every sweep beside it, until Ctrl-C.
 
-    `ready` gets the link to the first sweep's prepared view. This sets the process's environment
+    `ready` gets the link to that sweep's prepared view. This sets the process's environment
     and imports MLflow into it, so it is only for the command line.
     """
-    first = folders[0]
-    out = first.out
+    out = shown.out
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         os.environ.update(
             mlflow_environment(),
@@ -47,7 +46,7 @@ def serve_ui(folders: list[SweepFolder], port: int, say: Say, ready: Callable[[s
         logging.disable()  # MLflow logs a traceback for requests that its own pages make
         from dqn_dynamic.tracking.process import Mirror, pause_after
 
-        mirrors = {first.name: Mirror(first, Store(), Task.SERVE, say)}
+        mirrors = {shown.name: Mirror(shown, Store(), Task.SERVE, say)}
         token = None
         while True:
             began = time.monotonic()
@@ -57,12 +56,12 @@ def serve_ui(folders: list[SweepFolder], port: int, say: Say, ready: Callable[[s
                 mirrors[folder.name].keep_up(folder.is_running())
                 mirrors[folder.name].release()  # a launch must be able to take over
             if not token:
-                if mirrors[first.name].problem:
+                if mirrors[shown.name].problem:
                     raise Error(
-                        f"Cannot show {first.name}, since it could not be copied to MLflow."
+                        f"Cannot show {shown.name}, since it could not be copied to MLflow."
                     )
                 # A running launch makes its experiment itself, which may take a few seconds more.
-                if experiment := Store().find_experiment(Store().open(out, say), first):
+                if experiment := Store().find_experiment(Store().open(out, say), shown):
                     token = _start_server(listener)
                     ready(f"http://{HOST}:{port}/sweep/{experiment.experiment_id}?token={token}")
             time.sleep(pause_after(began) if token else 1)
